@@ -1,0 +1,1 @@
+"""The functions behind the commands: each turns names and paths into objects, then computes."""

@@ -1,0 +1,1 @@
+"""Published inputs with their citations, and the loader that users' own files share."""

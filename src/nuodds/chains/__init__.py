@@ -1,0 +1,1 @@
+"""Users' chains: readers, L(Σ) from samples, evidence and model averaging."""

@@ -1,0 +1,61 @@
+"""The `nuodds` command. Each subcommand is the function `command` in the module named after it."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from nuodds.errors import NuoddsError, unknown_name
+from nuodds.version import __version__
+
+COMMANDS = (
+    "odds",
+    "masses",
+    "double-beta",
+    "history",
+    "chain",
+    "fit",
+    "forecast",
+    "average",
+    "reproduce",
+    "report",
+    "list",
+    "train",
+)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        _run(arguments)
+    except NuoddsError as error:
+        print(f"nuodds: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _run(arguments: list[str]) -> None:
+    first = arguments[0] if arguments else "odds"
+    wanted: tuple[str, ...]
+    if first == "--version":
+        print(f"nuodds {__version__}")
+        return
+    if first in ("--help", "-h"):
+        wanted = COMMANDS
+    elif first.startswith("-") or not arguments:
+        wanted, arguments = ("odds",), ["odds", *arguments]
+    elif first in COMMANDS:
+        wanted = (first,)
+    else:
+        raise unknown_name("command", first, COMMANDS)
+
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    app.callback(help="Is the neutrino mass ordering normal or inverted? Masses are in eV.")(lambda: None)
+    # Only the command that runs is imported: start-up is most of its time.
+    for name in wanted:
+        app.command(name)(import_module(f"nuodds.cli.{name.replace('-', '_')}").command)
+    app(arguments, prog_name="nuodds")

@@ -1,0 +1,1 @@
+"""Cosmological fits: background, emulator, data sets, sampler and forecasts."""

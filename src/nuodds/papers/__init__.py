@@ -1,0 +1,1 @@
+"""The published analyses, recomputed through the public API."""

@@ -1,0 +1,110 @@
+"""What every result shares: provenance, summaries, rendering and strict JSON."""
+
+import html
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nuodds.tables import Table, wrap
+from nuodds.version import __version__
+
+Array = NDArray[Any]
+
+FORMAT_VERSION = 1
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """A frozen part of a result. Fields hold JSON's types, tuples and other records, so it loads back equal.
+
+    A number that may be infinite or undefined is typed `float | None` and passed through `finite`.
+    """
+
+
+class Provenance(Record, frozen=True, kw_only=True):
+    """Enough to cite a result and to compute it again."""
+
+    command: str
+    options: dict[str, Any]
+    """The API's keyword arguments, as JSON."""
+    references: tuple[str, ...] = ()
+    """Bibliography keys of exactly the inputs and methods used."""
+    versions: dict[str, str] = msgspec.field(
+        default_factory=lambda: {"nuodds": __version__, "numpy": np.__version__}
+    )
+
+
+class Summary(Record, frozen=True, kw_only=True):
+    """A posterior in six numbers: `lower` and `upper` are central 95%, `upper_limit` is one-tailed 95%."""
+
+    mean: float | None
+    sd: float | None
+    median: float | None
+    lower: float | None
+    upper: float | None
+    upper_limit: float | None
+
+
+class Curve(Record, frozen=True, kw_only=True):
+    """A function on a grid, such as a posterior density, kept so that a stored result can be drawn."""
+
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+
+
+class Result(Record, frozen=True, kw_only=True, tag_field="kind"):
+    """Base of what the API returns. Subclasses set `tag` to their command's name."""
+
+    format_version: int = FORMAT_VERSION
+    provenance: Provenance
+
+    def headline(self) -> str:
+        """The answer in a sentence or two."""
+        raise NotImplementedError
+
+    def tables(self) -> list[Table]:
+        raise NotImplementedError
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self, enc_hook=_to_builtin).decode()
+
+    def __str__(self) -> str:
+        return "\n\n".join([wrap(self.headline()), *(table.to_text() for table in self.tables())])
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self.headline())}</p>" + "".join(t.to_html() for t in self.tables())
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def curve(x: Array, y: Array) -> Curve:
+    return Curve(x=tuple(x.tolist()), y=tuple(y.tolist()))
+
+
+def weighted_quantiles(values: Array, weights: Array, levels: tuple[float, ...]) -> Array:
+    order = np.argsort(values)
+    below = np.cumsum(weights[order], dtype=float)
+    return values[order[np.searchsorted(below, np.asarray(levels) * below[-1])]]
+
+
+def summarise(values: Array, weights: Array) -> Summary:
+    """The summary of weighted samples."""
+    mean = np.average(values, weights=weights)
+    sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+    median, lower, upper, limit = map(finite, weighted_quantiles(values, weights, (0.5, 0.025, 0.975, 0.95)))
+    return Summary(
+        mean=finite(mean), sd=finite(sd), median=median, lower=lower, upper=upper, upper_limit=limit
+    )
+
+
+def _to_builtin(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise NotImplementedError(type(value))
