@@ -1,0 +1,221 @@
+"""The expansion history by quadrature, for many cosmologies at once.
+
+With ω = Ω h², the Friedmann equation is (H a² / 100 km/s/Mpc)² = F(a), where
+
+    F = ω_radiation + ω_matter(a) a + ω_k a² + ω_DE a^(1 − 3 w0 − 3 wa) exp[−3 wa (1 − a)].
+
+F is kept at Gauss–Legendre nodes in t = √(a + a_eq), in which the distance integrand is nearly a polynomial, so
+any distance or rate is one fixed matrix times those values. Arrays are (node or redshift, sample).
+"""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from nuodds.cosmology.parameters import DISTINCT_MASSES, STANDARD_NEFF, Point
+from nuodds.results import Array
+
+LIGHT_SPEED = 299792.458
+HUBBLE_LENGTH = LIGHT_SPEED / 100
+PHOTON_DENSITY = 2.472975e-5
+"""ω_γ at T = 2.7255 K."""
+RELATIVISTIC_DENSITY = 7 / 8 * (4 / 11) ** (4 / 3) * PHOTON_DENSITY
+"""ω of one unit of N_eff."""
+MASS_PER_DENSITY = 94.0641
+"""m / ω in eV, for one unit of N_eff once it is non-relativistic."""
+MAX_REDSHIFT = 1000.0
+
+_NEUTRINO_TEMPERATURE = (4 / 11) ** (1 / 3) * 2.7255 * 8.617333262e-5
+_A_EQUALITY = 1 / 3400
+_A_DECOUPLING = 1 / 1093
+_LATE_NODES = 20
+_H_SEARCH = (0.15, 1.5)
+
+
+def _gauss_nodes(count: int, a_low: float, a_high: float) -> tuple[Array, Array]:
+    x, weights = legendre.leggauss(count)
+    low, high = np.sqrt(a_low + _A_EQUALITY), np.sqrt(a_high + _A_EQUALITY)
+    t = low + (high - low) * (x + 1) / 2
+    return t**2 - _A_EQUALITY, weights * t * (high - low)
+
+
+_A_LATE, _DA_LATE = _gauss_nodes(_LATE_NODES, _A_DECOUPLING, 1)
+# CAMB starts θ_MC's sound horizon at a = 1e-8, which shows at 0.06σ.
+_A_EARLY, _DA_EARLY = _gauss_nodes(5, 1e-8, _A_DECOUPLING)
+_A = np.concatenate([_A_LATE, _A_EARLY, [_A_DECOUPLING, 1]])
+_LATE, _EARLY = slice(_LATE_NODES), slice(_LATE_NODES, -1)
+_LN_MASSES = np.linspace(np.log(1e-6), np.log(1e4), 1024)
+
+
+@cache
+def _cold_table() -> Array:
+    """a [ρ(m) − ρ(0)] / (m n) of a Fermi–Dirac species, at every node and tabulated mass."""
+    ln_y = np.linspace(-18, 19, 1500)
+    return _A[:, None] * np.interp(
+        np.log(_A / _NEUTRINO_TEMPERATURE)[:, None] + _LN_MASSES, ln_y, cold_fraction(np.exp(ln_y))
+    )
+
+
+def cold_fraction(mass_over_temperature: Array) -> Array:
+    """[ρ(m) − ρ(0)] / (m n): 0 for a relativistic species, 1 for a cold one."""
+    q, weights = np.polynomial.laguerre.laggauss(24)
+    weights = weights * q**2 / (1 + np.exp(-q))
+    y = np.asarray(mass_over_temperature)[..., None]
+    return (y / (np.hypot(q, y) + q)) @ (weights / weights.sum())
+
+
+def _rest_mass_term(mass: Array, species: Array) -> Array:
+    """What a mass adds to F, for `species` units of N_eff at the standard neutrino temperature."""
+    position = np.log(np.clip(mass, 1e-6, 9e3)) - _LN_MASSES[0]
+    position /= _LN_MASSES[1] - _LN_MASSES[0]
+    column = position.astype(np.intp)
+    density = species * mass / MASS_PER_DENSITY
+    above = density * (position - column)
+    table = _cold_table()
+    return table.take(column, axis=1) * (density - above) + table.take(column + 1, axis=1) * above
+
+
+def sterile_species(point: Point) -> Array:
+    return np.maximum(point["nnu"] - STANDARD_NEFF, 1e-12)
+
+
+def active_masses(point: Point) -> list[Array]:
+    """One array if the three masses are equal, else three."""
+    return [point[name] for name in DISTINCT_MASSES] if "m1" in point else [point["mnu"] / 3]
+
+
+def is_lambda_flat(point: Point) -> bool:
+    return not (np.any(point["omk"]) or np.any(point["wa"]) or np.any(point["w"] != -1))
+
+
+@dataclass(frozen=True)
+class Background:
+    h: Array
+    curvature: Array
+    """ω_k."""
+    matter: Array
+    """ω_m today, with massive neutrinos."""
+    theta_mc_100: Array
+    _without_dark_energy: Array
+    _integrand: Array
+    """1 / √F at the late nodes."""
+
+    def comoving_distance(self, redshifts: tuple[float, ...]) -> Array:
+        return HUBBLE_LENGTH * (_matrices(redshifts)[1] @ self._integrand)
+
+    def transverse_distance(self, redshifts: tuple[float, ...]) -> Array:
+        """D_M = (1 + z) D_A, in Mpc."""
+        return HUBBLE_LENGTH * _transverse(_matrices(redshifts)[1] @ self._integrand, self.curvature)
+
+    def hubble_distance(self, redshifts: tuple[float, ...]) -> Array:
+        """D_H = c / H, in Mpc."""
+        return HUBBLE_LENGTH * (_matrices(redshifts)[0] @ self._integrand)
+
+    def growth_suppression(self, redshifts: tuple[float, ...]) -> Array:
+        """ln(D / a) in the growth-index approximation f = Ω_m^0.55 (Linder 2005)."""
+        rate = ((self._without_dark_energy * self._integrand**2) ** 0.55 - 1) / _A_LATE[:, None]
+        return (_DA_LATE - _matrices(redshifts)[1]) @ rate
+
+
+def solve_background(point: Point, size: int) -> Background:
+    """The background with the point's H0 or, if it has none, the H0 that gives its θ_MC."""
+    ombh2, omch2, nnu, omk = (np.broadcast_to(point[name], size) for name in ("ombh2", "omch2", "nnu", "omk"))
+    radiation = PHOTON_DENSITY + RELATIVISTIC_DENSITY * nnu
+    known = np.outer(_A, ombh2 + omch2) + radiation
+
+    # As in CAMB, the three massive states carry the standard N_eff at most; any more is massless.
+    active = np.minimum(nnu, STANDARD_NEFF)
+    masses = active_masses(point)
+    for mass in masses:
+        known += _rest_mass_term(mass / (active / 3) ** 0.25, active / len(masses))
+    massive = active
+    if np.any(point["meffsterile"]):
+        sterile = np.broadcast_to(sterile_species(point), size)
+        known += _rest_mass_term(point["meffsterile"] / sterile, sterile)
+        massive = nnu
+    matter = known[-1] - radiation + RELATIVISTIC_DENSITY * massive
+
+    # θ_MC is defined by the decoupling redshift of Hu & Sugiyama (1996) and this baryon load.
+    z_star = (
+        1048
+        * (1 + 0.00124 * ombh2**-0.738)
+        * (
+            1
+            + 0.0783 * ombh2**-0.238 / (1 + 39.5 * ombh2**0.763) * matter ** (0.56 / (1 + 21.1 * ombh2**1.81))
+        )
+    )
+    sound = 1 / np.sqrt(known[_EARLY] * (3 + np.outer(9e4 * _A[_EARLY], ombh2)))
+    overshoot = 1 / (1 + z_star) - _A_DECOUPLING
+    horizon = _DA_EARLY @ sound[:-1] + overshoot * sound[-1]
+    skipped = overshoot / np.sqrt(known[-2])
+
+    a = _A_LATE[:, None]
+    dark = np.exp((1 - 3 * (point["w"] + point["wa"])) * np.log(a) - 3 * point["wa"] * (1 - a))
+    constant = known[_LATE] - dark * known[-1]
+    slope = dark + omk * (a**2 - dark) if np.any(omk) else dark
+
+    if "H0" in point:
+        h2 = np.broadcast_to((point["H0"] / 100) ** 2, size)
+    else:
+        h2 = _solve_h2(constant, slope, omk, skipped, 100 * horizon / point["theta_MC_100"], matter)
+    integrand = _inverse_root(constant, slope, h2)
+    theta = 100 * horizon / _transverse(_DA_LATE @ integrand - skipped, omk * h2)
+    return Background(np.sqrt(h2), omk * h2, matter, theta, known[_LATE], integrand)
+
+
+def _solve_h2(
+    constant: Array, slope: Array, omk: Array, skipped: Array, wanted: Array, matter: Array
+) -> Array:
+    """Newton's method in ln h², from the flat ΛCDM scaling D_M ∝ ω_m^−0.4 h^−0.2."""
+    low, high = 2 * np.log(_H_SEARCH)
+    ln_h2 = np.clip(np.log(0.453) - 10 * np.log(wanted / 4.627) - 4 * np.log(matter / 0.143), -2.5, 0)
+    for _ in range(30):
+        h2 = np.exp(ln_h2)
+        integrand = _inverse_root(constant, slope, h2)
+        radial = _DA_LATE @ integrand - skipped
+        curvature = omk * h2
+        transverse = _transverse(radial, curvature)
+        integrand *= integrand * integrand
+        integrand *= slope
+        stretch = np.sqrt(np.maximum(1 + curvature * transverse**2, 1e-6))
+        gradient = -0.5 * (h2 * stretch * (_DA_LATE @ integrand) + transverse - radial * stretch)
+        step = np.clip((wanted - transverse) / np.minimum(gradient, -1e-3), -0.7, 0.7)
+        previous, ln_h2 = ln_h2, np.clip(ln_h2 + step, low, high)
+        # The error left after a step is of the order of its square.
+        if np.max(np.abs(ln_h2 - previous)) < 1e-3:
+            break
+    return np.exp(ln_h2)
+
+
+def _inverse_root(constant: Array, slope: Array, h2: Array) -> Array:
+    value = slope * h2
+    value += constant
+    np.maximum(value, 1e-12, out=value)
+    np.sqrt(value, out=value)
+    return np.reciprocal(value, out=value)
+
+
+def _transverse(radial: Array, curvature: Array) -> Array:
+    """sinh(√ω_k χ) / √ω_k, as a series that is smooth through flatness and exact to 1e-9 for |ω_k χ²| < 3."""
+    if not np.any(curvature):
+        return radial
+    x = curvature * radial**2
+    series = 1 + x / 156
+    for divisor in (110, 72, 42, 20, 6):
+        series = 1 + x / divisor * series
+    return radial * series
+
+
+@lru_cache(maxsize=64)
+def _matrices(redshifts: tuple[float, ...]) -> tuple[Array, Array]:
+    """From a function g at the late nodes to a² g(a), and to the integral of g from a to 1."""
+    low, high = np.sqrt(_A_DECOUPLING + _A_EQUALITY), np.sqrt(1 + _A_EQUALITY)
+    a = 1 / (1 + np.asarray(redshifts))
+    t, t_nodes = np.sqrt(a + _A_EQUALITY), np.sqrt(_A_LATE + _A_EQUALITY)
+    x, x_nodes = (2 * (value - low) / (high - low) - 1 for value in (t, t_nodes))
+    series = np.linalg.solve(legendre.legvander(x_nodes, _LATE_NODES - 1), np.diag(t_nodes))
+    values = legendre.legvander(x, _LATE_NODES - 1) @ series * (a**2 / t)[:, None]
+    integrals = legendre.legvander(x, _LATE_NODES) @ legendre.legint(series, lbnd=1) * (low - high)
+    return values, integrals
