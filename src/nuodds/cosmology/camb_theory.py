@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -10,12 +9,10 @@ import numpy as np
 
 from nuodds.cosmology.background import solve_background
 from nuodds.cosmology.parameters import DISTINCT_MASSES, Point
+from nuodds.cosmology.theory import GROWTH_REDSHIFTS, LMAX, growth_interpolation
 from nuodds.errors import InputError
 from nuodds.results import Array
 
-LMAX = 3000
-SPECTRA = ("tt", "te", "ee", "bb", "pp")
-GROWTH_REDSHIFTS = (0.0, 0.15, 0.3, 0.5, 0.7, 1.0, 1.5, 2.2, 3.5)
 SETTINGS = {
     "lmax": LMAX,
     "lens_potential_accuracy": 2,
@@ -26,19 +23,6 @@ SETTINGS = {
     "tensor_tilt": "inflation consistency",
     "pivot": 0.05,
 }
-
-
-@dataclass(frozen=True)
-class CambOutput:
-    spectra: Array
-    """Rows as in SPECTRA, for ℓ = 0 to LMAX: lensed D_ℓ in μK², and [L(L+1)]² C_L^φφ / 2π."""
-    rdrag: float
-    sigma8: Array
-    fsigma8: Array
-    """Like `sigma8`, at GROWTH_REDSHIFTS."""
-    transverse_distance: Array
-    hubble_distance: Array
-    """Like `transverse_distance`, at the redshifts asked for."""
 
 
 def import_camb() -> ModuleType:
@@ -96,15 +80,31 @@ def set_distinct_masses(parameters: Any, masses: Sequence[float]) -> None:
     parameters.nu_mass_numbers = [1] * len(densities)
 
 
-def run_camb(point: Point, redshifts: tuple[float, ...] = ()) -> CambOutput:
-    results = import_camb().get_results(camb_parameters(point))
-    tt, ee, bb, te = results.get_total_cls(LMAX, CMB_unit="muK").T
-    z = np.asarray(redshifts, dtype=float)
-    return CambOutput(
-        spectra=np.array([tt, te, ee, bb, results.get_lens_potential_cls(LMAX)[:, 0]]),
-        rdrag=results.get_derived_params()["rdrag"],
-        sigma8=results.get_sigma8()[::-1],
-        fsigma8=results.get_fsigma8()[::-1],
-        transverse_distance=(1 + z) * results.angular_diameter_distance(z) if redshifts else z,
-        hubble_distance=1 / results.h_of_z(z) if redshifts else z,
-    )
+class CambTheory:
+    """One run of CAMB, as a `Theory` of one sample."""
+
+    def __init__(self, point: Point) -> None:
+        self.point = point
+        self._results = import_camb().get_results(camb_parameters(point))
+        tt, ee, bb, te = self._results.get_total_cls(LMAX, CMB_unit="muK").T
+        self.spectra = np.array([tt, te, ee, bb, self._results.get_lens_potential_cls(LMAX)[:, 0]])
+        self.hubble_constant = np.array([self._results.Params.H0])
+        self.rdrag = np.array([self._results.get_derived_params()["rdrag"]])
+        self.growth = np.array([self._results.get_sigma8()[::-1], self._results.get_fsigma8()[::-1]])
+        """σ8 and fσ8 at GROWTH_REDSHIFTS."""
+
+    def transverse_distance(self, redshifts: tuple[float, ...]) -> Array:
+        z = np.array(redshifts)
+        return ((1 + z) * self._results.angular_diameter_distance(z))[:, None]
+
+    def hubble_distance(self, redshifts: tuple[float, ...]) -> Array:
+        return 1 / self._results.h_of_z(np.array(redshifts))[:, None]
+
+    def fsigma8(self, redshifts: tuple[float, ...]) -> Array:
+        return np.exp(growth_interpolation(redshifts) @ np.log(self.growth[1]))[:, None]
+
+    def project(self, projection: Any, *, calibrated: bool) -> Array:
+        spectra = self.spectra.copy()
+        if calibrated:
+            spectra[:-1] /= self.point["A_planck"] ** 2
+        return projection @ spectra.reshape(-1, 1)

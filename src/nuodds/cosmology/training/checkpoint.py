@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nuodds.cosmology.camb_theory import run_camb
+from nuodds.cosmology.camb_theory import CambTheory
 from nuodds.cosmology.parameters import PARAMETERS, Point
 from nuodds.files import written_whole
 from nuodds.results import Array
@@ -12,13 +12,13 @@ from nuodds.results import Array
 
 def compute(point: Point) -> dict[str, Array]:
     """One row of a training set."""
-    output = run_camb(point)
+    output = CambTheory(point)
     return {
         "parameters": np.array([point[name] for name in PARAMETERS]),
         "spectra": output.spectra.astype(np.float32),
-        "rdrag": np.array(output.rdrag),
-        "sigma8": output.sigma8,
-        "fsigma8": output.fsigma8,
+        "rdrag": output.rdrag[0],
+        "sigma8": output.growth[0],
+        "fsigma8": output.growth[1],
     }
 
 
