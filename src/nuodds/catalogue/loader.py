@@ -1,0 +1,153 @@
+"""Reads `data/<kind>/<name>.toml`, or a user's file with the same schema, into a typed record."""
+
+import math
+import os
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect as schema
+
+from nuodds.errors import InputError, unknown_name
+from nuodds.files import PathLike, read_text
+from nuodds.results import Record
+
+FORMAT_VERSION = 1
+
+_DATA = Path(__file__).with_name("data")
+
+T = TypeVar("T")
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    """What any catalogue file may hold."""
+
+    name: str = ""
+    """The file's name, unless the file sets another."""
+    description: str = ""
+    references: tuple[str, ...] = ()
+    data: tuple[str, ...] = ()
+    """Tags of the measurements used, for refusing inputs that overlap."""
+    confirmed: bool = True
+    """False if some figure has not been checked against a source; `note` says which."""
+    note: str = ""
+
+
+@cache
+def kinds() -> tuple[str, ...]:
+    return tuple(sorted(folder.name for folder in _DATA.iterdir() if folder.is_dir()))
+
+
+def names(kind: str) -> tuple[str, ...]:
+    return tuple(file.stem for file in _files(kind).values())
+
+
+def load(kind: str, name_or_path: PathLike, type: type[T]) -> T:
+    """The entry of that name, in any letter case, or else the user's file at that path."""
+    text = os.fspath(name_or_path)
+    if is_entry(kind, name_or_path):
+        return _load_entry(_files(kind)[text.strip().lower()], type)  # type: ignore[arg-type]
+    path = Path(text)
+    if path.suffix.lower() == ".toml" or path.name != text or os.path.isfile(text):  # noqa: PTH113
+        return _convert(_parse(path), path, text, type)
+    raise unknown_name(f"{kind.replace('_', ' ')} entry", text, names(kind))
+
+
+def is_entry(kind: str, name_or_path: PathLike) -> bool:
+    return isinstance(name_or_path, str) and name_or_path.strip().lower() in _files(kind)
+
+
+def summaries(kind: str) -> list[Entry]:
+    """What every entry of a kind says about itself, whatever else it holds."""
+    return [msgspec.convert({"name": file.stem, **_parse(file)}, Entry) for file in _files(kind).values()]
+
+
+@cache
+def _files(kind: str) -> dict[str, Path]:
+    return {file.stem.lower(): file for file in sorted((_DATA / kind).glob("*.toml"), key=lambda f: f.stem)}
+
+
+@cache
+def _load_entry(file: Path, type: Any) -> Any:
+    return _convert(_parse(file), file, file.stem, type)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, max_megabytes=5))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+
+
+def _convert(content: dict[str, Any], path: Path, name: str, type: Any) -> Any:
+    try:
+        version = next((content.pop(k) for k in content if _folded(k) == "format_version"), FORMAT_VERSION)
+        if version != FORMAT_VERSION:
+            raise InputError(f"format_version is {version!r}, but this nuodds reads {FORMAT_VERSION}.")
+        if "name" not in map(_folded, content):
+            content["name"] = name
+        return msgspec.convert(_canonical(content, _schema(type), "", Entry.__struct_fields__), type)
+    except (InputError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: {str(error).replace('$.', '').rstrip('.')}.".replace("?.", "?")) from None
+
+
+@cache
+def _schema(type: Any) -> schema.Type:
+    return schema.type_info(type)
+
+
+def _folded(key: str) -> str:
+    return key.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _canonical(value: Any, expected: Any, place: str, optional: tuple[str, ...] = ()) -> Any:
+    """`value` with its keys and choices spelt as the schema spells them. Refuses unknown keys and NaN."""
+    options = expected.types if isinstance(expected, schema.UnionType) else (expected,)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{place} is {value}. Give a finite number.")
+    if isinstance(value, list):
+        item = next((o.item_type for o in options if isinstance(o, schema.CollectionType)), None)
+        return [_canonical(element, item, place) for element in value]
+    if isinstance(value, str):
+        choices = [str(v) for o in options if isinstance(o, schema.LiteralType) for v in o.values]
+        is_free = not choices or any(isinstance(o, schema.StrType) for o in options)
+        return value if is_free else _choice(f"value of {place}", value, choices)
+    if not isinstance(value, dict):
+        return value
+    if structs := [o for o in options if isinstance(o, schema.StructType)]:
+        return _canonical_struct(value, structs, place, optional)
+    item = next((o.value_type for o in options if isinstance(o, schema.DictType)), None)
+    return {key: _canonical(element, item, f"{place}.{key}") for key, element in value.items()}
+
+
+def _canonical_struct(
+    table: dict[str, Any], structs: list[schema.StructType], place: str, optional: tuple[str, ...]
+) -> dict[str, Any]:
+    struct, result = structs[0], {}
+    if tag_field := struct.tag_field:
+        by_tag = {str(option.tag): option for option in structs}
+        given = next((value for key, value in table.items() if _folded(key) == tag_field), None)
+        if given is None and len(structs) > 1:
+            raise InputError(f"The key {tag_field!r} is missing. Set it to one of {', '.join(by_tag)}.")
+        struct = by_tag[_choice(f"value of {tag_field}", str(given or struct.tag), list(by_tag))]
+        result[tag_field] = struct.tag
+    fields = {field.encode_name: field.type for field in struct.fields}
+    for key, value in table.items():
+        if _folded(key) == tag_field or (_folded(key) in optional and _folded(key) not in fields):
+            continue
+        name = _choice(f"key in [{place}]" if place else "key", key, list(fields))
+        if name in result:
+            raise InputError(f"The key {name!r} is given twice. Keep one.")
+        result[name] = _canonical(value, fields[name], f"{place}.{name}".lstrip("."))
+    return result
+
+
+def _choice(what: str, given: str, known: list[str]) -> str:
+    if given in known:
+        return given
+    for candidate in known:
+        if _folded(candidate) == _folded(given):
+            return candidate
+    raise unknown_name(what, given, known)

@@ -1,0 +1,21 @@
+"""Likelihoods may be multiplied only if no measurement enters twice."""
+
+from collections.abc import Iterable
+from itertools import combinations
+from typing import Any
+
+from nuodds.errors import InputError
+
+
+def refuse_overlap(inputs: Iterable[Any]) -> None:
+    """Refuse two inputs that share a name or a `data` tag. Each has `data`, and a `name` or a `source`."""
+    tagged = [
+        (getattr(item, "name", None) or item.source, {tag.lower() for tag in item.data}) for item in inputs
+    ]
+    for (first, first_tags), (second, second_tags) in combinations(tagged, 2):
+        if first == second:
+            raise InputError(f"{first} is given twice, which would count its data twice. Give it once.")
+        if shared := first_tags & second_tags:
+            raise InputError(
+                f"{first} and {second} overlap: both use {', '.join(sorted(shared))} data. Keep one of them."
+            )
