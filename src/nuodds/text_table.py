@@ -28,8 +28,13 @@ class TextTable(NamedTuple):
 
 def read_table(path: PathLike) -> TextTable:
     """Read numbers separated by commas, semicolons, tabs, bars or spaces, below any title and header."""
-    text = read_text(path, max_megabytes=_MAX_MEGABYTES).replace("\u2212", "-").replace("\xa0", " ")
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;|\"'")]
+    return parse_table(read_text(path, max_megabytes=_MAX_MEGABYTES), path)
+
+
+def parse_table(text: str, path: PathLike, first_line: int = 1) -> TextTable:
+    """As `read_table`, for text that begins at `first_line` of the file."""
+    numbered = enumerate(text.replace("\u2212", "-").replace("\xa0", " ").splitlines(), first_line)
+    lines = [(n, line) for n, line in numbered if line.strip(" \t,;|\"'")]
     start = next((i for i, (_, line) in enumerate(lines) if _is_row(line)), None)
     if start is None:
         raise InputError(f"{path} has no row of numbers. Give one row a line, such as '0.06, 0.25'.")

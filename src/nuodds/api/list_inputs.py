@@ -1,0 +1,103 @@
+"""What is in the catalogue."""
+
+from collections.abc import Callable
+
+from nuodds.catalogue import loader
+from nuodds.catalogue.cosmology import CosmologyEntry
+from nuodds.catalogue.laboratory import HalfLifeLimit, load_laboratory
+from nuodds.catalogue.nuclear import load_experiment
+from nuodds.catalogue.oscillation import load_oscillation
+from nuodds.errors import unknown_name
+from nuodds.results import Provenance, Record, Result
+from nuodds.tables import Table
+
+
+class Listed(Record, frozen=True, kw_only=True):
+    name: str
+    description: str
+    figure: str = ""
+    """The entry's main number, in words."""
+    references: tuple[str, ...] = ()
+    confirmed: bool = True
+    note: str = ""
+
+
+class Listing(Result, frozen=True, kw_only=True, tag="list"):
+    kinds: dict[str, tuple[Listed, ...]]
+
+    def headline(self) -> str:
+        entries = [entry for listed in self.kinds.values() for entry in listed]
+        unconfirmed = sum(not entry.confirmed for entry in entries)
+        marks = f" A † marks the {unconfirmed} with a figure not checked against its source."
+        return f"{len(entries)} entries.{marks if unconfirmed else ''}"
+
+    def tables(self) -> list[Table]:
+        return [_table(kind, entries) for kind, entries in self.kinds.items()]
+
+
+def list_inputs(kind: str | None = None) -> Listing:
+    """The catalogue's entries with their sources: all of them, or those of one `kind`."""
+    folders = {folder.replace("_", "-"): folder for folder in loader.kinds()}
+    if kind is not None:
+        wanted = kind.lower().replace("_", "-")
+        # An option's name, such as `lab`, or a plural will do.
+        folders = {
+            name: folder
+            for name, folder in folders.items()
+            if wanted and (name.startswith(wanted) or wanted == f"{name}s")
+        }
+        if not folders:
+            raise unknown_name("kind", kind, [folder.replace("_", "-") for folder in loader.kinds()])
+    kinds = {name: _listed(folder) for name, folder in folders.items()}
+    return Listing(kinds=kinds, provenance=Provenance(command="list", options={"kind": kind}))
+
+
+def _listed(folder: str) -> tuple[Listed, ...]:
+    return tuple(
+        Listed(
+            name=entry.name,
+            description=entry.description,
+            figure=_FIGURES[folder](entry.name) if folder in _FIGURES else "",
+            references=entry.references,
+            confirmed=entry.confirmed,
+            note=entry.note,
+        )
+        for entry in loader.summaries(folder)
+    )
+
+
+def _table(kind: str, entries: tuple[Listed, ...]) -> Table:
+    columns = {
+        "name": [entry.name + ("" if entry.confirmed else " †") for entry in entries],
+        "figure": [entry.figure for entry in entries],
+        "source": [entry.references[0] if entry.references else "" for entry in entries],
+        "description": [entry.description for entry in entries],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    notes = tuple(f"{entry.name}: {entry.note}" for entry in entries if entry.note)
+    return Table(kind, tuple(columns), tuple(zip(*columns.values(), strict=True)), notes)
+
+
+def _cosmology_figure(name: str) -> str:
+    entry = loader.load("cosmology", name, CosmologyEntry)
+    return (
+        f"Σ = {entry.centre:g} ± {entry.width:g} eV" if entry.shape_published else f"Σ < {entry.limit:g} eV"
+    )
+
+
+def _laboratory_figure(name: str) -> str:
+    entry = load_laboratory(name)
+    return f"{entry.isotope} T½ > {entry.half_life:.3g} yr" if isinstance(entry, HalfLifeLimit) else ""
+
+
+def _experiment_figure(name: str) -> str:
+    entry = load_experiment(name)
+    return f"{entry.isotope} 3σ at {entry.discovery_half_life:.3g} yr"
+
+
+_FIGURES: dict[str, Callable[[str], str]] = {
+    "cosmology": _cosmology_figure,
+    "experiment": _experiment_figure,
+    "laboratory": _laboratory_figure,
+    "oscillation": lambda name: f"Δχ² = {load_oscillation(name).delta_chi2:g}",
+}
