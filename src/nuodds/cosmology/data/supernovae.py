@@ -1,0 +1,204 @@
+"""Type Ia supernovae, marginalised over their absolute magnitude, from Cobaya's file layouts."""
+
+import math
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from nuodds.cosmology.data.data_set import DataSet, Reduction
+from nuodds.cosmology.data.raw_files import raw_file
+from nuodds.cosmology.data.terms import Gaussian, check_size, compress, whiten
+from nuodds.cosmology.data.text_files import number, read_covariance, read_rows
+from nuodds.cosmology.theory import Term, Theory
+from nuodds.errors import InputError
+from nuodds.files import read_text
+from nuodds.results import Array
+
+TAG = "supernova"
+MAX_SUPERNOVAE = 6000
+_MAX_REDSHIFT = 10.0
+_NODES = 10
+_MAGNITUDES_PER_LN = 5 / math.log(10)
+
+
+class Layout(NamedTuple):
+    redshift: str
+    magnitude: str
+    error: str | None
+    """The column whose square joins the covariance's diagonal."""
+    lowest_redshift: float = 0.0
+
+
+_LAYOUTS = (
+    Layout("zhd", "m_b_corr", None, 0.01),  # Pantheon+
+    Layout("zhd", "mu", "muerr_final"),  # DES-Y5
+    Layout("zhd", "mu", None, 0.01),  # DES-Dovekie
+    Layout("zcmb", "mb", "dmb"),  # Pantheon, and Union3, whose errors are zero
+    Layout("zcmb", "mb", None),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LnDistances:
+    redshifts: tuple[float, ...]
+
+    def __call__(self, theory: Theory) -> Array:
+        return np.log(np.maximum(theory.transverse_distance(self.redshifts), 1e-6))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    redshifts: Array
+    magnitudes: Array
+    """Less 5 log10(1 + z_hel), so that the model is 5 log10 D_M and a constant."""
+    covariance: Array
+    source: str
+
+    def exact(self) -> Term:
+        design, centre = self._whitened(np.eye(len(self.redshifts)), self.magnitudes)
+        return Gaussian(LnDistances(tuple(self.redshifts.tolist())), centre, design)
+
+    def reduction(self) -> Reduction:
+        """ln(D_M / z) is so smooth in ln(1 + z) that its values at a few nodes give all the others."""
+        span = np.log1p(self.redshifts.max())
+        nodes = chebyshev.chebpts1(_NODES)
+        interpolation = chebyshev.chebvander(2 * np.log1p(self.redshifts) / span - 1, _NODES - 1)
+        interpolation = interpolation @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+        redshifts = np.expm1(span * (nodes + 1) / 2)
+        known = _MAGNITUDES_PER_LN * (np.log(self.redshifts) - interpolation @ np.log(redshifts))
+        return compress(*self._whitened(interpolation, self.magnitudes - known)) | {"redshifts": redshifts}
+
+    def _whitened(self, design: Array, data: Array) -> tuple[Array, Array]:
+        """Both whitened, and with the direction of a common offset projected out."""
+        columns = np.column_stack([np.ones(len(data)), data, _MAGNITUDES_PER_LN * design])
+        white = whiten(self.covariance, columns, self.source)
+        offset = white[:, 0] / np.linalg.norm(white[:, 0])
+        white -= np.outer(offset, offset @ white)
+        return white[:, 2:], white[:, 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Supernovae:
+    read: Callable[[], Sample]
+    reduction: Reduction | None = None
+    """A user's sample is reduced when it is read; the emulator's file holds the others."""
+
+    def raw(self) -> Term:
+        return self.read().exact()
+
+    def reduce(self, basis: Array) -> Reduction:
+        return self.read().reduction()
+
+    def reduced(self, stored: Reduction) -> Term:
+        arrays = self.reduction or stored
+        distances = LnDistances(tuple(arrays["redshifts"].tolist()))
+        return Gaussian(distances, arrays["centre"], arrays["rows"], arrays["constant"].item())
+
+
+def published_sample(table: str, covariance: str) -> Sample:
+    return read_sample(raw_file(table), raw_file(covariance))
+
+
+def supernova_files(table: Path, covariance: Path, peculiar_redshift: float | None = 0.0) -> DataSet:
+    read = partial(read_sample, table, covariance, peculiar_redshift)
+    sample = read()
+    description = f"{len(sample.redshifts)} supernovae, with the covariance in {covariance}"
+    return DataSet(str(table), description, (), (TAG,), Supernovae(read, sample.reduction()))
+
+
+def supernova_dataset(path: Path) -> DataSet:
+    """Cobaya's `.dataset` file, which names a table and its covariance."""
+    pairs = (line.partition("#")[0].partition("=") for line in read_text(path, max_megabytes=1).splitlines())
+    settings = {key.strip().lower(): value.strip() for key, _, value in pairs}
+    for key, value in settings.items():
+        unsupported = key == "twoscriptmfit" or (key.startswith("has_") and key != "has_mag_covmat")
+        if unsupported and value[:1].upper() == "T":
+            raise InputError(f"{path} sets {key}, which needs light-curve parameters. Give corrected data.")
+    for key in ("data_file", "mag_covmat_file"):
+        if not settings.get(key):
+            raise InputError(f"{path} has no {key}. A .dataset file must describe a supernova sample.")
+    return supernova_files(
+        path.parent / settings["data_file"],
+        path.parent / settings["mag_covmat_file"],
+        number(settings["pecz"], f"{path}, pecz") if settings.get("pecz") else None,
+    )
+
+
+def is_supernova_table(path: Path) -> bool:
+    return any({"zhd", "zcmb"} & set(_column_names(cells)) for _, cells in read_rows(path))
+
+
+def read_sample(table: Path, covariance_file: Path, peculiar_redshift: float | None = 0.0) -> Sample:
+    """`peculiar_redshift` is Cobaya's `pecz`, which only Pantheon's layout uses; None is its default."""
+    layout, (redshifts, heliocentric, magnitudes, errors) = _read_columns(table)
+    covariance = (_read_inverse if covariance_file.suffix == ".npz" else read_covariance)(covariance_file)
+    check_size(covariance, len(redshifts), str(covariance_file))
+    variances = errors**2
+    if layout.error == "dmb" and errors.any():
+        peculiar = 0.001 if peculiar_redshift is None else peculiar_redshift
+        variances += (
+            _MAGNITUDES_PER_LN * peculiar * (1 + redshifts) / (redshifts * (1 + redshifts / 2))
+        ) ** 2
+    kept = np.flatnonzero(redshifts > layout.lowest_redshift)
+    if len(kept) < 2:
+        raise InputError(f"{table} has under two supernovae above z = {layout.lowest_redshift}. Give more.")
+    covariance = covariance[kept][:, kept]
+    covariance[np.diag_indices(len(kept))] += variances[kept]
+    magnitudes = magnitudes - _MAGNITUDES_PER_LN * np.log1p(heliocentric)
+    return Sample(redshifts[kept], magnitudes[kept], covariance, str(covariance_file))
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    names = [cell.lstrip("# ").lower() for cell in cells]
+    return names if names[0] else names[1:]
+
+
+def _read_columns(table: Path) -> tuple[Layout, Array]:
+    """z_cmb, z_hel, the magnitude and the error to be added."""
+    rows = read_rows(table)
+    for _, cells in rows:
+        names = _column_names(cells)
+        if layout := next((one for one in _LAYOUTS if set(filter(None, one[:3])) <= set(names)), None):
+            break
+    else:
+        raise InputError(
+            f"{table} has no header that names supernova columns. Give zcmb, zhel, mb and dmb (Pantheon), "
+            "zHD, zHEL and m_b_corr (Pantheon+), or zHD, zHEL, MU and MUERR_FINAL (DES-Y5)."
+        )
+    wanted = (layout.redshift, "zhel" if "zhel" in names else layout.redshift, layout.magnitude, layout.error)
+    columns = [names.index(name) for name in wanted if name]
+    values = []
+    for place, cells in rows:
+        if cells[0].startswith("#"):
+            continue
+        if len(cells) <= max(columns):
+            raise InputError(f"{place}: no {names[max(columns)]} column. Complete the row.")
+        row = [number(cells[column], place) for column in columns]
+        if not (0 < row[0] <= _MAX_REDSHIFT and -1 < row[1] <= _MAX_REDSHIFT):
+            raise InputError(f"{place}: redshifts must lie between 0 and {_MAX_REDSHIFT:g}. Correct the row.")
+        values.append(row if layout.error else [*row, 0.0])
+    if not 1 < len(values) <= MAX_SUPERNOVAE:
+        raise InputError(f"{table} holds {len(values)} supernovae. Give 2 to {MAX_SUPERNOVAE}, or bin them.")
+    return layout, np.array(values).T
+
+
+def _read_inverse(path: Path) -> Array:
+    """The covariance, from an archive of its size and the upper triangle of its inverse."""
+    try:
+        with np.load(path) as archive:
+            size, triangle = int(archive[archive.files[0]][0]), archive[archive.files[1]]
+        if len(triangle) != size * (size + 1) // 2:
+            raise ValueError
+        inverse = np.zeros((size, size))
+        inverse[np.triu_indices(size)] = triangle
+        return np.linalg.inv(inverse + np.triu(inverse, 1).T)
+    except (OSError, ValueError, IndexError, zipfile.BadZipFile):
+        raise InputError(
+            f"Cannot read {path}. It must hold the size, then the upper triangle of an inverse covariance."
+        ) from None

@@ -1,0 +1,73 @@
+"""Reading users' data files: tables with words among their numbers, and covariances of any size."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from nuodds.errors import InputError
+from nuodds.files import read_text
+from nuodds.results import Array
+from nuodds.text_table import read_table
+
+_LARGE_BYTES = 200_000
+_MAX_MEGABYTES = 1000
+
+
+def read_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """The place and the cells of each line that is not empty. A comment line keeps its #."""
+    for count, line in enumerate(read_text(path, max_megabytes=20).split("\n"), 1):
+        line = line.strip().replace('"', "").replace("\u2212", "-")
+        line = line[:1] + line[1:].partition("#")[0]
+        separator = next((mark for mark in ";|" if mark in line), None)
+        # A comma parts the cells unless spaces or tabs do, in which case it is a decimal mark.
+        if not separator and "," in line and (line.startswith("#") or "," in _outside_numbers(line)):
+            separator = ","
+        cells = [cell.strip() for cell in line.split(separator)]
+        filled = [index for index, cell in enumerate(cells) if cell]
+        if filled:
+            yield f"{path}, line {count}", cells[filled[0] : filled[-1] + 1]
+
+
+def _outside_numbers(line: str) -> str:
+    words = line.split()
+    return "".join(word for word in words if not word.lstrip("-+").replace(",", "", 1)[:-1].isdigit())
+
+
+def number(cell: str, place: str) -> float:
+    try:
+        if math.isfinite(value := float(cell.replace(",", "."))):
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"{place}: {cell!r} is not a number. Correct the row, or start it with # to skip it.")
+
+
+def read_covariance(path: Path) -> Array:
+    """A square matrix, or its n² values in one column, with or without n above them."""
+    large = path.is_file() and path.stat().st_size > _LARGE_BYTES
+    values = _read_large(path) if large else read_table(path).values
+    if min(values.shape) > 1:
+        return values
+    flat, side = values.ravel(), math.isqrt(values.size)
+    if flat.size == side**2 + 1 and flat[0] == side:
+        flat = flat[1:]
+    return flat.reshape(side, side) if flat.size == side**2 else flat[:, None]
+
+
+def _read_large(path: Path) -> Array:
+    import polars
+
+    if path.stat().st_size > _MAX_MEGABYTES * 1e6:
+        raise InputError(f"{path} is larger than the {_MAX_MEGABYTES} MB that a covariance may be.")
+    try:
+        # Releases come as one column, which this reads several times faster than NumPy does.
+        column = polars.read_csv(path, has_header=False, schema={"value": polars.Float64}, glob=False)
+        return column.drop_nulls().to_numpy()
+    except polars.exceptions.PolarsError:
+        pass
+    try:
+        return np.loadtxt(path, ndmin=2, encoding="utf-8-sig")
+    except ValueError:
+        return read_table(path).values
