@@ -20,7 +20,7 @@ _QUANTITIES = {
 
 
 @dataclass(frozen=True)
-class _Measured:
+class Measured:
     name: str
     mean: float
     error: float
@@ -47,5 +47,5 @@ def inline_gaussian(text: str) -> DataSet:
             f"such as {example}."
         )
     description = f"{name} = {mean:.10g} ± {error:.10g}"
-    recipe = Ready(_Measured(name, mean, error))
+    recipe = Ready(Measured(name, mean, error))
     return DataSet(f"{name}={mean:.10g}+-{error:.10g}", description, (), (tag,), recipe)

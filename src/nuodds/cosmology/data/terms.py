@@ -131,9 +131,9 @@ def whiten(covariance: Array, columns: Array, source: str) -> Array:
 def compress(design: Array, centre: Array) -> dict[str, Array]:
     """Rewrite |design · x − centre|² as |rows · x − centre′|² + constant, with no more rows than unknowns."""
     used = design.any(axis=0)
-    orthonormal, triangle = np.linalg.qr(design[:, used])
-    rows = np.zeros((len(triangle), design.shape[1]))
-    rows[:, used] = triangle
-    within = orthonormal.T @ centre
-    beyond = centre - orthonormal @ within
+    count = min(len(design), int(used.sum()))
+    triangle = np.linalg.qr(np.column_stack([design[:, used], centre]), mode="r")
+    rows = np.zeros((count, design.shape[1]))
+    rows[:, used] = triangle[:count, :-1]
+    within, beyond = np.split(triangle[:, -1].copy(), [count])
     return {"rows": rows, "centre": within, "constant": np.array([beyond @ beyond])}
