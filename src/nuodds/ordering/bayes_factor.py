@@ -1,0 +1,187 @@
+"""The odds of normal against inverted ordering under one prior, with their factors and their error."""
+
+import math
+from bisect import bisect_left
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from nuodds.errors import InputError
+from nuodds.mass_likelihood import MassLikelihood, Tabulated
+from nuodds.ordering.branch import Evidence
+from nuodds.ordering.coverage import ALLOWED_SHIFT, Continued
+from nuodds.ordering.hierarchical import HierarchicalPrior, Hyperprior
+from nuodds.ordering.model import Model
+from nuodds.ordering.prior_base import MassesPrior
+from nuodds.ordering.ridge import Support
+from nuodds.results import Array, Record
+from nuodds.spectrum import ORDERINGS, Ordering
+
+KASS_RAFTERY = "Kass1995"
+
+_STRENGTHS = ("not worth more than a bare mention", "substantial", "strong", "decisive")
+_STRENGTH_STEPS = (math.log(3.2), math.log(10), math.log(100))
+# Past this error of ln K, only a bound is given.
+_QUOTABLE_ERROR = 1.0
+
+
+class Factors(Record, frozen=True, kw_only=True):
+    """The four parts of the odds, in the order in which the data are added."""
+
+    prior_volume: float | None
+    cosmology: float | None
+    laboratory: float | None
+    oscillation: float | None
+
+
+class Bound(Record, frozen=True, kw_only=True):
+    """What is left of the odds after L(Σ) is moved by two errors towards even odds."""
+
+    side: Literal["lower", "upper"]
+    bayes_factor: float | None
+    ln_bayes_factor: float
+
+
+class PriorOdds(Record, frozen=True, kw_only=True):
+    """Numbers are None where a float cannot hold them (see the logarithms) or only `bound` can be trusted."""
+
+    bayes_factor: float | None
+    ln_bayes_factor: float | None
+    bayes_factor_error: float | None
+    ln_bayes_factor_error: float
+    factors: Factors
+    ln_factors: Factors
+    probability_normal: float | None
+    """From even prior odds."""
+    favours: Ordering | None
+    strength: str
+    """The wording of Kass & Raftery (1995)."""
+    support: Support
+    hyperprior: Hyperprior | None = None
+    bound: Bound | None = None
+    ln_evidence: float | None = None
+    """Of both orderings together, for priors on all three masses; comparable only within one result."""
+    ln_bayes_factor_by_shape: dict[str, float] = msgspec.field(default_factory=dict)
+    """For a bare limit: ln K under other curves with the same limit."""
+
+
+def curves_of(cosmology: MassLikelihood) -> dict[Ordering, Continued]:
+    normal = Continued(cosmology.shape)
+    return {"normal": normal, "inverted": Continued(s) if (s := cosmology.inverted_shape) else normal}
+
+
+def evidences(model: Model, name: str, curves: dict[Ordering, Continued]) -> tuple[Evidence, Evidence]:
+    """Of the normal and the inverted ordering, refused if the end of a table could move their ratio."""
+    normal, inverted = (model.branch(name, ordering).evidence(curves[ordering]) for ordering in ORDERINGS)
+    shift = abs(normal.ln_known - inverted.ln_known)
+    if shift > math.log1p(ALLOWED_SHIFT):
+        amount = f"{math.expm1(shift):.1%}" if shift < 1 else "a large factor"
+        curve = curves["normal" if normal.ln_known < inverted.ln_known else "inverted"]
+        raise curve.uncovered("upper", f"what lies above could move the {name} odds by {amount}")
+    return normal, inverted
+
+
+def prior_odds(
+    model: Model,
+    name: str,
+    curves: dict[Ordering, Continued],
+    other_shapes: dict[str, MassLikelihood] | None = None,
+) -> PriorOdds:
+    prior, ln_oscillation = model.priors[name], model.oscillation.delta_chi2 / 2
+    branches = [model.branch(name, ordering) for ordering in ORDERINGS]
+    normal, inverted = evidences(model, name, curves)
+    ln_volume = branches[0].before_data.ln - branches[1].before_data.ln
+    ln_with_cosmology = normal.without_laboratory.ln - inverted.without_laboratory.ln
+    ln_with_all = normal.full.ln - inverted.full.ln
+    ln_odds = ln_with_all + ln_oscillation
+
+    def moved(errors: float) -> Array:
+        """Changes of ln K when each deviation of L(Σ) is added and taken away."""
+        return _moved(normal, inverted, curves, errors)
+
+    numerical = math.hypot(normal.error, inverted.error, normal.ln_known - inverted.ln_known)
+    error = math.sqrt(numerical**2 + np.sum(moved(1) ** 2) / 2)
+    bound = None
+    if error > _QUOTABLE_ERROR:
+        sign = math.copysign(1, ln_odds)
+        retreat = math.hypot(2 * numerical, *np.maximum(-sign * moved(2), 0).max(axis=0))
+        ln_bound = ln_odds - sign * retreat
+        side: Literal["lower", "upper"] = "lower" if sign > 0 else "upper"
+        bound = Bound(side=side, bayes_factor=exponential(ln_bound), ln_bayes_factor=ln_bound)
+
+    def quoted(value: float) -> float | None:
+        return None if bound else value
+
+    ln_factors = {
+        "prior_volume": ln_volume,
+        "cosmology": quoted(ln_with_cosmology - ln_volume),
+        "laboratory": ln_with_all - ln_with_cosmology,
+        "oscillation": ln_oscillation,
+    }
+    # The strength that can be stood behind: none, if the bound lies across even odds.
+    ln_strength = max(math.copysign(1, ln_odds) * bound.ln_bayes_factor, 0) if bound else abs(ln_odds)
+    ln_evidence = float(np.logaddexp(normal.full.ln, inverted.full.ln - ln_oscillation)) - math.log(2)
+    by_shape = {
+        label: ln_oscillation + branches[0].ln_evidence(curve) - branches[1].ln_evidence(curve)
+        for label, curve in ((label, Continued(other.shape)) for label, other in (other_shapes or {}).items())
+    }
+    return PriorOdds(
+        bayes_factor=exponential(quoted(ln_odds)),
+        ln_bayes_factor=quoted(ln_odds),
+        bayes_factor_error=None if bound else exponential(ln_odds + math.log(math.sinh(max(error, 1e-15)))),
+        ln_bayes_factor_error=error,
+        factors=Factors(**{key: exponential(value) for key, value in ln_factors.items()}),
+        ln_factors=Factors(**ln_factors),
+        probability_normal=quoted(probability_normal(ln_odds)),
+        favours=("normal" if ln_odds > 0 else "inverted") if ln_strength else None,
+        strength=_STRENGTHS[bisect_left(_STRENGTH_STEPS, ln_strength)],
+        support=prior.support,
+        hyperprior=prior.hyperprior if isinstance(prior, HierarchicalPrior) else None,
+        bound=bound,
+        ln_evidence=quoted(ln_evidence) if isinstance(prior, MassesPrior) else None,
+        ln_bayes_factor_by_shape=by_shape,
+    )
+
+
+def shapes_with_same_limit(cosmology: MassLikelihood) -> dict[str, MassLikelihood]:
+    """The curves that a bare limit could equally have come from."""
+    if cosmology.bare_limit is None:
+        return {}
+    limit, credibility = cosmology.bare_limit
+    shapes = {"exponential": MassLikelihood.from_exponential(limit, credibility)}
+    for label, centre in (("centre −U/2", -limit / 2), ("half-Gaussian", 0), ("centre +U/2", limit / 2)):
+        # No Gaussian about +U/2 has its limit at U if the credibility is very low.
+        if centre <= 0 or credibility > 0.6:
+            shapes[label] = MassLikelihood.from_limit(limit, centre, credibility)
+    return shapes
+
+
+def probability_normal(ln_odds: float) -> float:
+    return math.exp(-np.logaddexp(0, -ln_odds))
+
+
+def exponential(ln: float | None) -> float | None:
+    return math.exp(ln) if ln is not None and abs(ln) < 708 else None
+
+
+def _moved(normal: Evidence, inverted: Evidence, curves: dict[Ordering, Continued], errors: float) -> Array:
+    shifts = [
+        _shifts(evidence, curves[ordering], errors)
+        for ordering, evidence in zip(ORDERINGS, (normal, inverted), strict=True)
+    ]
+    if shifts[0].shape == shifts[1].shape:
+        return shifts[0] - shifts[1]
+    if shifts[0].size and shifts[1].size:
+        raise InputError("The two orderings' curves must have the same number of deviations.")
+    return shifts[0] if shifts[0].size else -shifts[1]
+
+
+def _shifts(evidence: Evidence, curve: Continued, errors: float) -> Array:
+    """Changes of one ordering's ln evidence: (sign, deviation). Reweighted in full, not linearised."""
+    if not isinstance(curve.shape, Tabulated) or not curve.shape.deviations:
+        return np.zeros((2, 0))
+    integral = evidence.full
+    total = integral.grid.spectra.total
+    changes = [errors * np.interp(total, curve.shape.sums, row) for row in curve.shape.deviations]
+    return np.array([[integral.ln_mean(sign * change) for change in changes] for sign in (1, -1)])

@@ -1,0 +1,100 @@
+"""One prior in one ordering, and its evidence for a curve L(Σ)."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nuodds.errors import InputError, UntrustedError
+from nuodds.ordering.coverage import ALLOWED_SHIFT, Continued
+from nuodds.ordering.laboratory import LaboratoryTable
+from nuodds.ordering.prior_base import LnFunction, Prior
+from nuodds.ordering.quadrature import Integral, integrate
+from nuodds.ordering.ridge import Ridge, Spectra
+from nuodds.results import Array
+from nuodds.spectrum import lightest_mass
+
+_UNTRUSTED_ERROR = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    without_laboratory: Integral
+    full: Integral
+    error: float
+    """Numerical error of `full.ln`."""
+    ln_known: float
+    """ln of the share of `full` that lies below the upper edge of a tabulated L(Σ)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    ridge: Ridge
+    prior: Prior
+    laboratory: LaboratoryTable | None
+
+    @cached_property
+    def ln_prior(self) -> LnFunction:
+        return self.prior.along(self.ridge)
+
+    @cached_property
+    def before_data(self) -> Integral:
+        """The integral of the prior against the splittings alone."""
+        return self._integrate()
+
+    def evidence(self, curve: Continued) -> Evidence:
+        curve.refuse_to_miss_floor(self.ridge, self.prior.support.least)
+        factors = self._laboratory_factors
+        without_laboratory = self._integrate(curve)
+        full = self._integrate(curve, *factors) if factors else without_laboratory
+        error = full.error + self.prior.accuracy
+        if self.laboratory:
+            error += float(np.sum(full.shares * self.laboratory.error(full.grid.spectra.lightest)))
+
+        start, end = curve.known
+        total = full.grid.spectra.total
+        below = float(full.shares[total < start].sum()) if start > total.min() else 0.0
+        if below > ALLOWED_SHIFT:
+            raise curve.uncovered(
+                "lower", f"{below:.0%} of the {self.ridge.ordering} posterior may lie below"
+            )
+        ln_known = 0.0
+        if end < total.max() and full.shares[total > end].sum() > 1e-6:
+            cut = self._integrate(curve, *factors, lambda spectra: np.where(spectra.total > end, -np.inf, 0))
+            ln_known = cut.ln - full.ln
+        return Evidence(without_laboratory, full, error + below, ln_known)
+
+    def ln_evidence(self, curve: Continued) -> float:
+        """`evidence(curve).full.ln` alone, for a curve that is known everywhere."""
+        return self._integrate(curve, *self._laboratory_factors).ln
+
+    @property
+    def _laboratory_factors(self) -> list[LnFunction]:
+        return [self.laboratory.function] if self.laboratory else []
+
+    def _integrate(self, curve: Continued | None = None, *factors: LnFunction) -> Integral:
+        ridge, breaks, rough = self.ridge, self.prior.breaks, False
+        if curve is not None:
+            factors = (curve, *factors)
+            floor = float(ridge.at(self.prior.support.least).total)
+            rough = curve.has_step_near(floor, ridge.total_error(0.0))
+            if sums := [total for total in curve.landmarks() if total > 1.001 * floor]:
+                splittings = ridge.fit.solar.best, ridge.fit.large.best
+                breaks += tuple(lightest_mass(np.array(sums), ridge.ordering, *splittings))
+
+        def integrand(spectra: Spectra) -> Array:
+            return sum((factor(spectra) for factor in factors), self.ln_prior(spectra))
+
+        result = integrate(ridge, self.prior.support, integrand, breaks, rough)
+        if result.ln == -math.inf:
+            raise InputError(
+                f"The prior and L(Σ) leave no room for the {ridge.ordering} ordering with masses from "
+                f"{self.prior.support}. Widen the mass range, or the range of Σ behind L(Σ)."
+            )
+        if not result.error < _UNTRUSTED_ERROR * max(1, abs(result.ln) / 1e3):
+            raise UntrustedError(
+                f"The evidence of the {ridge.ordering} ordering does not converge: the prior or L(Σ) has a "
+                "step or a spike where its weight lies. Smooth it, or move it away from the ordering's floor."
+            )
+        return result

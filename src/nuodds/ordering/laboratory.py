@@ -1,0 +1,155 @@
+"""β-decay and double-beta results together, marginalised over angles, phases and matrix elements."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nuodds.catalogue.laboratory import BetaDecay, HalfLifeLimit, Laboratory, MeasuredMass
+from nuodds.catalogue.nuclear import MatrixElements, load_isotope
+from nuodds.errors import InputError
+from nuodds.ordering.gauss import ln_sum
+from nuodds.ordering.interpolation import RidgeFunction
+from nuodds.ordering.ridge import Ridge, Spectra, Support
+from nuodds.results import Array
+from nuodds.spectrum import beta_mass, majorana_mass
+
+_MAX_TERMS = 200_000
+# The most that one term of m_ββ may exceed a measurement's error by.
+_MAX_SHARPNESS = 150
+# The second term of m_ββ is never smaller in the inverted ordering, in eV.
+_LEAST_SWING = 0.015
+
+_Orders = tuple[int, int, int, int]
+"""Nodes in sin²θ12, sin²θ13 and the two Majorana phases."""
+
+
+@dataclass(frozen=True, eq=False)
+class LaboratoryData:
+    """All laboratory results. Every set of matrix elements is equally likely, for all isotopes at once."""
+
+    results: tuple[Laboratory, ...] = ()
+    matrix_elements: tuple[MatrixElements, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.results)
+
+    @cached_property
+    def limits(self) -> list[HalfLifeLimit]:
+        return [result for result in self.results if isinstance(result, HalfLifeLimit)]
+
+    @cached_property
+    def sets(self) -> list[MatrixElements]:
+        """The sets that cover every isotope with a limit."""
+        isotopes = {limit.isotope for limit in self.limits}
+        covering = [elements for elements in self.matrix_elements if isotopes <= set(elements.values)]
+        if isotopes and not covering:
+            raise InputError(
+                f"No set of matrix elements covers {', '.join(sorted(isotopes))}. "
+                "Give one that does with --matrix-elements."
+            )
+        return covering
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        nuclear = [*self.sets, *(load_isotope(limit.isotope) for limit in self.limits)] if self.limits else []
+        return tuple(key for entry in (*self.results, *nuclear) for key in entry.references)
+
+    def ln_beta(self, m_beta: Array) -> Array:
+        results: Sequence[BetaDecay | MeasuredMass] = [
+            *(result for result in self.results if isinstance(result, BetaDecay)),
+            *self._measured("m_beta"),
+        ]
+        return sum((result.ln_likelihood(m_beta) for result in results), np.zeros(m_beta.shape))
+
+    def ln_limits(self, m_bb: Array, elements: MatrixElements) -> Array:
+        """The half-life limits' ln L under one set of matrix elements."""
+        total = np.zeros(m_bb.shape)
+        for limit in self.limits:
+            rate = load_isotope(limit.isotope).inverse_half_life(m_bb, elements.values[limit.isotope])
+            total += limit.ln_likelihood_of_rate(rate)
+        return total
+
+    def ln_double_beta(self, m_bb: Array) -> Array:
+        total = np.interp(m_bb, *self._limits_table) if self.limits else np.zeros(m_bb.shape)
+        return sum((result.ln_likelihood(m_bb) for result in self._measured("m_bb")), total)
+
+    def ln_marginal(self, ridge: Ridge, spectra: Spectra, orders: _Orders | None = None) -> Array:
+        """ln of the mean likelihood of each spectrum, over the mixing angles and the Majorana phases."""
+        n12, n13, n2, n3 = orders or self._orders(ridge)
+        (sin2_12, weights_12), (sin2_13, weights_13) = (
+            ridge.fit.sin2_12.nodes(n12),
+            ridge.fit.sin2_13.nodes(n13),
+        )
+        angles = sin2_12[:, None, None, None], sin2_13[:, None, None]
+        ln_weights = np.log(np.outer(weights_12, weights_13) / (n2 * n3))[..., None, None]
+        # The mean of a periodic function converges fastest on even steps; conjugation halves the first range.
+        phases = np.pi * (np.arange(n2)[:, None] + 0.5) / n2, 2 * np.pi * (np.arange(n3) + 0.5) / n3
+
+        def block(states: Array) -> Array:
+            m1, m2, m3 = states[..., None, None, None, None]
+            terms = ln_weights + self.ln_beta(beta_mass(m1, m2, m3, *angles))
+            terms = terms + self.ln_double_beta(majorana_mass(m1, m2, m3, *angles, *phases))
+            return ln_sum(terms, axis=(1, 2, 3, 4))
+
+        states, rows = spectra.states.reshape(3, -1), max(1, _MAX_TERMS // (n12 * n13 * n2 * n3))
+        blocks = [block(states[:, start : start + rows]) for start in range(0, states.shape[1], rows)]
+        return np.concatenate(blocks).reshape(spectra.total.shape)
+
+    def table(self, ridge: Ridge, support: Support) -> "LaboratoryTable":
+        n12, n13, n2, n3 = orders = self._orders(ridge)
+        breaks = tuple(
+            result.value * factor
+            for result in (*self._measured("m_beta"), *self._measured("m_bb"))
+            for factor in ((1,) if result.observable == "m_beta" else (1, 2.7))
+            if result.value
+        )
+        function = RidgeFunction(
+            lambda spectra: self.ln_marginal(ridge, spectra, orders), ridge, support, breaks
+        )
+        top = float(support.top(ridge.fit.large.best))
+        probes = ridge.at(np.geomspace(min(max(support.least, 3e-4), top / 2), top, 48))
+        finer = self.ln_marginal(ridge, probes, (n12 + 2, n13 + 1, n2 + n2 // 3, n3 + n3 // 3))
+        return LaboratoryTable(function, probes.lightest, np.abs(finer - function(probes)))
+
+    def _measured(self, observable: str) -> list[MeasuredMass]:
+        return [r for r in self.results if isinstance(r, MeasuredMass) and r.observable == observable]
+
+    @cached_property
+    def _limits_table(self) -> tuple[Array, Array]:
+        m_bb = np.concatenate([[0], np.geomspace(1e-5, 10, 4000), np.geomspace(11, 1e7, 100)])
+        by_set = np.array([self.ln_limits(m_bb, elements) for elements in self.sets])
+        return m_bb, ln_sum(by_set, axis=0) - math.log(len(by_set))
+
+    def _orders(self, ridge: Ridge) -> _Orders:
+        measured = self._measured("m_bb")
+        if not self.limits and not measured:
+            return 4, 4, 1, 1
+        sharpness = max((max(m.value + 3 * m.error, _LEAST_SWING) / m.error for m in measured), default=0)
+        if sharpness > _MAX_SHARPNESS:
+            raise InputError(
+                "The error of m_bb is too small to resolve over the Majorana phases. "
+                "Give one of at least 1% of the value and 0.0001 eV."
+            )
+        # Data that want m_ββ below the ordering's least value pull θ12 towards a stronger cancellation.
+        sin2_12 = ridge.fit.sin2_12.nodes(48)[0]
+        least = majorana_mass(*ridge.at(0.0).states, sin2_12, ridge.fit.sin2_13.best, np.pi, np.pi)
+        above = least[:, None] * (ridge.ordering == "inverted") + np.append(0, np.geomspace(1e-4, 1, 60))
+        chi2 = ridge.fit.sin2_12.chi2(sin2_12)
+        pull = math.sqrt(chi2[np.argmax(self.ln_double_beta(above).max(axis=1) - chi2 / 2)])
+        n12 = min(48, 3 + round(sharpness / 8 + max(pull - 0.5, 0) * (2 + pull / 2)))
+        return n12, 3 if measured else 2, max(20, round(1.6 * sharpness)), 6 + round(sharpness / 4)
+
+
+@dataclass(frozen=True, eq=False)
+class LaboratoryTable:
+    """`LaboratoryData.ln_marginal` along one ridge, with its error at a few lightest masses."""
+
+    function: RidgeFunction
+    probes: Array
+    errors: Array
+
+    def error(self, lightest: Array) -> Array:
+        return np.interp(lightest, self.probes, self.errors)

@@ -1,0 +1,193 @@
+"""One ordering's evidence: adaptive panels in ln(lightest mass), Gauss rules in the splittings."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from nuodds.errors import UntrustedError
+from nuodds.ordering.gauss import chebyshev, clenshaw_curtis, hermite, ln_sum
+from nuodds.ordering.prior_base import LnFunction
+from nuodds.ordering.ridge import Ridge, Spectra, Support
+from nuodds.results import Array
+
+_DEGREE = 16
+_TOLERANCE = 1e-4
+_MAX_PANELS, _MAX_ROUNDS = 400, 40
+_FIRST_ORDER, _MAX_ORDER = 3, 48
+# Three nodes suffice while the integrand changes by less than this across a splitting's error.
+_GENTLE = 0.25
+# Past this pull, in errors, the nodes follow the posterior instead of the oscillation fit.
+_FAR = 2.5
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """Nodes in one splitting: the fit's own Gauss rule, or a Hermite rule moved to `centre`."""
+
+    order: int = _FIRST_ORDER
+    centre: float | None = None
+    scale: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Nodes with the shape (panel, lightest mass, solar splitting, large splitting)."""
+
+    positions: Array
+    """ln(lightest mass) by panel, before `stretch`."""
+    spectra: Spectra
+    ln_weights: Array
+    """Everything but the weights in ln(lightest mass)."""
+    rule_weights: tuple[Array, ...]
+
+    @cached_property
+    def panel_weights(self) -> Array:
+        return (self.positions[:, -1:] - self.positions[:, :1]) * clenshaw_curtis(_DEGREE)
+
+
+@dataclass(frozen=True, eq=False)
+class Integral:
+    """∫ exp(integrand − χ²/2) over the lightest mass and the splittings, with χ² zero at its minimum."""
+
+    ln: float
+    error: float
+    grid: Grid
+    ln_density: Array
+    """The normalised posterior at the grid's nodes, per unit of `grid.positions`."""
+
+    @cached_property
+    def ln_shares(self) -> Array:
+        return self.ln_density + np.log(self.grid.panel_weights)[..., None, None]
+
+    @cached_property
+    def shares(self) -> Array:
+        return np.exp(self.ln_shares)
+
+    def ln_mean(self, ln_factor: Array) -> float:
+        """ln of the posterior mean of a factor given at the grid's nodes."""
+        return float(ln_sum(self.ln_shares + ln_factor))
+
+    def splitting(self, axis: int) -> tuple[Array, Array]:
+        """Nodes and posterior shares of the solar (0) or the large (1) splitting."""
+        nodes = (self.grid.spectra.solar, self.grid.spectra.large)[axis].ravel()
+        return nodes, self.shares.sum(axis=(0, 1, 3 - axis))
+
+
+def stretch(ridge: Ridge, support: Support, positions: Array, large: Array) -> tuple[Array, Array]:
+    """Lightest masses, and ln dm/d(position). The top of the support moves with the large splitting."""
+    first = math.log(support.least)
+    ratio = (np.log(support.top(large)) - first) / (math.log(support.top(ridge.fit.large.best)) - first)
+    ln_lightest = first + (positions - first) * ratio
+    return np.exp(ln_lightest), ln_lightest + np.log(ratio)
+
+
+def integrate(
+    ridge: Ridge, support: Support, integrand: LnFunction, breaks: tuple[float, ...] = (), rough: bool = False
+) -> Integral:
+    """`rough` says that the integrand has a step near the floor, which a short Gauss rule would miss."""
+    rules = (_Rule(12), _Rule(12)) if rough else (_Rule(), _Rule())
+    edges = support.ln_edges(ridge.fit.large.best, breaks)
+    previous = math.inf
+    for _ in range(_MAX_ROUNDS):
+        result, edges = _over_lightest(ridge, support, integrand, rules, edges)
+        if result.ln == -math.inf:
+            return result
+        tilts = [
+            float(np.abs(result.splitting(axis)[1] / weights - 1).max())
+            for axis, weights in enumerate(result.grid.rule_weights)
+        ]
+        if rules == (_Rule(), _Rule()) and max(tilts) < _GENTLE:
+            return replace(result, error=result.error + max(tilts) ** 4 / 50)
+        change, previous = abs(result.ln - previous), result.ln
+        finer = tuple(
+            _refined(ridge, axis, rule, result) if tilt >= _GENTLE or rule.centre else rule
+            for axis, (rule, tilt) in enumerate(zip(rules, tilts, strict=True))
+        )
+        if change < _TOLERANCE or finer == rules:
+            return replace(result, error=result.error + (change if math.isfinite(change) else 0))
+        rules = (finer[0], finer[1])
+    raise _too_far(ridge)
+
+
+def _refined(ridge: Ridge, axis: int, rule: _Rule, result: Integral) -> _Rule:
+    nodes, shares = result.splitting(axis)
+    mean = float(nodes @ shares)
+    spread = math.sqrt((nodes - mean) ** 2 @ shares)
+    if rule.centre is None:
+        pull = abs(mean - (ridge.fit.solar, ridge.fit.large)[axis].best) / ridge.widths[axis]
+        if pull < _FAR or rule.order < 12:
+            return _Rule(min(2 * rule.order, _MAX_ORDER))
+        return _Rule(12, mean, ridge.widths[axis])
+    if abs(mean - rule.centre) > 2 * rule.scale:
+        return _Rule(rule.order, mean, rule.scale)
+    if spread < 0.6 * rule.scale:
+        return _Rule(rule.order, mean, max(spread, rule.scale / 2))
+    return rule if rule.order == _MAX_ORDER else _Rule(2 * rule.order, mean, rule.scale)
+
+
+def _over_lightest(
+    ridge: Ridge, support: Support, integrand: LnFunction, rules: tuple[_Rule, _Rule], edges: Array
+) -> tuple[Integral, Array]:
+    """Split panels until Clenshaw–Curtis rules of two orders agree. Nodes on the edges miss no peak there."""
+    check = clenshaw_curtis(_DEGREE).copy()
+    check[::2] -= clenshaw_curtis(_DEGREE // 2)
+    for rounds in range(_MAX_ROUNDS + 1):
+        # Every prior and likelihood starts from the same few small grids.
+        make = _first_grid if rounds == 0 and rules == (_Rule(), _Rule()) else _grid
+        grid = make(ridge, support, rules, tuple(edges))
+        terms = grid.ln_weights + integrand(grid.spectra)
+        peak = float(terms.max())
+        if peak == -math.inf:
+            return Integral(peak, 0.0, grid, terms), edges
+        values = np.exp(terms - peak).sum(axis=(2, 3))
+        total = float((values * grid.panel_weights).sum())
+        errors = np.abs(values @ check) * np.diff(edges) / total
+        if errors.sum() < _TOLERANCE or len(edges) > _MAX_PANELS:
+            break
+        split = errors > _TOLERANCE / len(errors)
+        steps = np.diff(edges)[split, None] * ((0.25, 0.5, 0.75) if errors.max() > 0.01 else (0.5,))
+        if rounds == _MAX_ROUNDS or steps.min() < 1e-12:
+            break
+        edges = np.sort(np.concatenate([edges, (edges[:-1][split, None] + steps).ravel()]))
+    ln_total = peak + math.log(total)
+    return Integral(ln_total, float(errors.sum()), grid, terms - ln_total), edges
+
+
+def _grid(ridge: Ridge, support: Support, rules: tuple[_Rule, _Rule], edges: tuple[float, ...]) -> Grid:
+    (solar, solar_weights, ln_solar), (large, large_weights, ln_large) = (
+        _nodes(ridge, axis, rule) for axis, rule in enumerate(rules)
+    )
+    positions = np.array(edges[:-1])[:, None] + np.diff(edges)[:, None] * chebyshev(_DEGREE)[0]
+    lightest, ln_slope = stretch(ridge, support, positions[..., None, None], large)
+    spectra = Spectra(ridge.ordering, lightest, solar[:, None], large)
+    return Grid(positions, spectra, ln_slope + ln_solar[:, None] + ln_large, (solar_weights, large_weights))
+
+
+_first_grid = lru_cache(maxsize=32)(_grid)
+
+
+def _nodes(ridge: Ridge, axis: int, rule: _Rule) -> tuple[Array, Array, Array]:
+    """Nodes, the rule's own weights, and ln of the weights for ∫ exp(−χ²/2) f."""
+    measurement = (ridge.fit.solar, ridge.fit.large)[axis]
+    if rule.centre is None:
+        nodes, weights = measurement.nodes(rule.order)
+        ln_weights = np.log(weights) + measurement.ln_volume()
+    else:
+        z, weights = hermite(rule.order)
+        nodes = rule.centre + rule.scale * z
+        ln_weights = np.log(weights * rule.scale * math.sqrt(2 * math.pi))
+        ln_weights += (z**2 - measurement.chi2(nodes)) / 2
+    # An error so large that its far tail crosses zero.
+    inside = (nodes > 0) & ((axis == 0) | (nodes > 2 * ridge.fit.solar.best))
+    if weights[~inside].sum() > _TOLERANCE:
+        raise _too_far(ridge)
+    return nodes[inside], weights[inside], ln_weights[inside]
+
+
+def _too_far(ridge: Ridge) -> UntrustedError:
+    return UntrustedError(
+        f"The data pull the splittings of the {ridge.ordering} ordering further than the oscillation fit "
+        "can describe. Check that every mass and width is in eV."
+    )

@@ -1,0 +1,61 @@
+"""Phrases that the results of `odds`, `masses`, `double-beta` and `history` share."""
+
+import math
+
+from nuodds.mass_likelihood import MassLikelihood
+from nuodds.ordering.bayes_factor import PriorOdds
+from nuodds.results import Result
+from nuodds.tables import Cell, format_cell
+
+
+class SpectrumResult(Result, frozen=True, kw_only=True):
+    """A result from one L(Σ), one oscillation fit and any laboratory data."""
+
+    mass_likelihood: MassLikelihood
+    oscillation: str
+    lab: tuple[str, ...]
+
+    def inputs(self) -> str:
+        return ", ".join([self.mass_likelihood.source, self.oscillation, *self.lab])
+
+
+def ratio(ln: float | None) -> Cell:
+    """A factor from its logarithm, as text where a float cannot hold it."""
+    if ln is None or abs(ln) < 708:
+        return None if ln is None else math.exp(ln)
+    exponent, fraction = divmod(ln / math.log(10), 1)
+    return f"{10**fraction:.2f}e{exponent:+.0f}"
+
+
+def ln_quoted(odds: PriorOdds) -> float:
+    """ln K, or the bound on it."""
+    return odds.bound.ln_bayes_factor if odds.bound else odds.ln_bayes_factor or 0.0
+
+
+def odds_cell(odds: PriorOdds) -> Cell:
+    if odds.bound is None:
+        return ratio(odds.ln_bayes_factor)
+    return f"{'>' if odds.bound.side == 'lower' else '<'} {format_cell(ratio(ln_quoted(odds)))}"
+
+
+def odds_with_factors(odds: PriorOdds) -> str:
+    """'K : 1 (its four factors)', so that the odds never stand as a bare number."""
+    labels = ("prior volume", "cosmology", "laboratory", "oscillation")
+    factors = (format_cell(ratio(getattr(odds.ln_factors, label.replace(" ", "_")))) for label in labels)
+    parts = " × ".join(f"{label} {factor}" for label, factor in zip(labels, factors, strict=True))
+    return f"{format_cell(odds_cell(odds))} : 1 ({parts})"
+
+
+def supports(priors: dict[str, PriorOdds]) -> str:
+    groups: dict[str, list[str]] = {}
+    for name, odds in priors.items():
+        groups.setdefault(str(odds.support), []).append(name)
+    ranges = [
+        text if len(groups) == 1 else f"{text} for {', '.join(names)}" for text, names in groups.items()
+    ]
+    sentence = f"Each mass runs from {'; '.join(ranges)}."
+    if hyperprior := next((odds.hyperprior for odds in priors.values() if odds.hyperprior), None):
+        sentence += " Hierarchical parent: location {:g} to {:g} eV, width {:g} to {:g}, {}.".format(
+            *hyperprior.location, *hyperprior.width, "truncated" if hyperprior.truncated else "not truncated"
+        )
+    return sentence
