@@ -138,7 +138,7 @@ def named_likelihood(cosmology: Any) -> MassLikelihood:
 
 
 def provenance(command: str, options: Mapping[str, Any], references: Iterable[str]) -> Provenance:
-    if "cosmology" in options and not isinstance(options["cosmology"], str | os.PathLike):
+    if hasattr(options.get("cosmology"), "mass_likelihood"):
         options = {**options, "cosmology": named_likelihood(options["cosmology"])}
     as_json = msgspec.json.decode(msgspec.json.encode(options, enc_hook=_describe))
     return Provenance(command=command, options=as_json, references=tuple(dict.fromkeys(references)))

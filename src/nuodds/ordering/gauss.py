@@ -23,7 +23,7 @@ def ln_normal_mass(lower: Array, upper: Array) -> Array:
     result = np.zeros(near.shape)
     direct, remote = (near > -7) & (near <= 30), near > 30
     twice = _erfc(near[direct] / math.sqrt(2)) - _erfc(far[direct] / math.sqrt(2))
-    result[direct] = np.log(twice.astype(float) / 2)
+    result[direct] = np.log(np.asarray(twice, dtype=float) / 2)
     z, width = near[remote], far[remote] - near[remote]
     mills = np.log(1 / z - z**-3 + 3 * z**-5) + np.log(-np.expm1(-width * (z + width / 2)))
     result[remote] = mills - (z**2 + math.log(2 * math.pi)) / 2

@@ -135,7 +135,8 @@ class LaboratoryData:
             )
         # Data that want m_ββ below the ordering's least value pull θ12 towards a stronger cancellation.
         sin2_12 = ridge.fit.sin2_12.nodes(48)[0]
-        least = majorana_mass(*ridge.at(0.0).states, sin2_12, ridge.fit.sin2_13.best, np.pi, np.pi)
+        m1, m2, m3 = ridge.at(0.0).states
+        least = majorana_mass(m1, m2, m3, sin2_12, ridge.fit.sin2_13.best, np.pi, np.pi)
         above = least[:, None] * (ridge.ordering == "inverted") + np.append(0, np.geomspace(1e-4, 1, 60))
         chi2 = ridge.fit.sin2_12.chi2(sin2_12)
         pull = math.sqrt(chi2[np.argmax(self.ln_double_beta(above).max(axis=1) - chi2 / 2)])

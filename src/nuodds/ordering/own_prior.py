@@ -36,7 +36,7 @@ class OwnLightestPrior(LightestPrior):
         return edges, np.concatenate([[0], np.cumsum(shares)])
 
     @cached_property
-    def breaks(self) -> tuple[float, ...]:  # type: ignore[override]
+    def breaks(self) -> tuple[float, ...]:
         # Panels at its quantiles, so that no narrow peak falls between nodes.
         edges, below = self._cumulative
         levels = np.array([1e-4, 0.02, 0.16, 0.5, 0.84, 0.98, 1 - 1e-4]) * below[-1]

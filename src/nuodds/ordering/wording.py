@@ -55,7 +55,21 @@ def supports(priors: dict[str, PriorOdds]) -> str:
     ]
     sentence = f"Each mass runs from {'; '.join(ranges)}."
     if hyperprior := next((odds.hyperprior for odds in priors.values() if odds.hyperprior), None):
-        sentence += " Hierarchical parent: location {:g} to {:g} eV, width {:g} to {:g}, {}.".format(
-            *hyperprior.location, *hyperprior.width, "truncated" if hyperprior.truncated else "not truncated"
-        )
+        location, width = ("{:g} to {:g}".format(*ends) for ends in (hyperprior.location, hyperprior.width))
+        cut = "truncated" if hyperprior.truncated else "not truncated"
+        sentence += f" Hierarchical parent: location {location} eV, width {width}, {cut}."
     return sentence
+
+
+class PosteriorResult(SpectrumResult, frozen=True, kw_only=True):
+    """A result under one prior."""
+
+    prior: str
+    odds: PriorOdds
+    """Normal against inverted ordering under this prior, with its factors and its support."""
+
+    def conditions(self) -> str:
+        text = f"Odds of normal against inverted: {odds_with_factors(self.odds)}. "
+        if self.odds.bound:
+            text += "L(Σ) is too uncertain to describe the disfavoured ordering well. "
+        return text + supports({self.prior: self.odds})
