@@ -105,7 +105,7 @@ def _columns(path: PathLike, table: TextTable, kind: str | None) -> tuple[Array,
 
 def _evident_kind(values: Array, name: str) -> str | None:
     """What an unnamed column must be. One that rises could be χ² or −ln L, and stays undecided."""
-    if len(values) < 3 or "log" in name or "ln" in name:
+    if len(values) < 3 or re.search("log|ln|chi", _plain(name)):
         return None
     peak = values.max()
     if peak <= 0 and values[-1] < peak:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from nuodds import truncated_gaussian
-from nuodds.errors import InputError
+from nuodds.errors import InputError, UntrustedError
 from nuodds.files import PathLike
 from nuodds.results import Array, Record
 from nuodds.spectrum import Ordering
@@ -54,7 +54,7 @@ class Tabulated(Record, frozen=True, kw_only=True, tag_field="form", tag="table"
         return np.interp(total, self.sums, self.ln_likelihood, left=-np.inf, right=-np.inf)
 
     def upper_limit(self, credibility: float, floor: float) -> float:
-        """Over the tabulated range. L is exponential between rows, so each interval integrates exactly."""
+        """From the first row, if `floor` is lower. L is exponential between rows, and integrates exactly."""
         grid = np.asarray(self.sums)
         if floor >= grid[-1]:
             raise InputError(f"The table ends at {grid[-1]:g} eV, below {floor:g} eV. Extend it.")
@@ -66,6 +66,11 @@ class Tabulated(Record, frozen=True, kw_only=True, tag_field="form", tag="table"
         rises[rises == 0] = 1e-100
         areas = np.diff(grid) * np.exp(np.maximum(ln[1:], ln[:-1])) * -np.expm1(-abs(rises)) / abs(rises)
         below = np.cumsum(areas)
+        if "upper" not in self.walls and _beyond(grid, ln) > 0.1 * (1 - credibility) * below[-1]:
+            raise UntrustedError(
+                f"The table ends at {grid[-1]:g} eV, before the likelihood has died away, so it sets no "
+                "limit. Extend it to larger sums."
+            )
         i = np.searchsorted(below, credibility * below[-1])
         share = 1 - (below[i] - credibility * below[-1]) / areas[i]
         return float(grid[i] + (grid[i + 1] - grid[i]) * np.log1p(share * np.expm1(rises[i])) / rises[i])
@@ -147,6 +152,13 @@ class MassLikelihood(Record, frozen=True, kw_only=True):
 
     def shape_for(self, ordering: Ordering) -> Shape:
         return self.inverted_shape if ordering == "inverted" and self.inverted_shape else self.shape
+
+
+def _beyond(sums: Array, ln: Array) -> float:
+    """∫L past a table's end, if it goes on falling as over the last tenth, for at most the table's span."""
+    span = sums[-1] - sums[0]
+    fall = np.interp(sums[-1] - span / 10, sums, ln) - ln[-1]
+    return math.exp(ln[-1]) * span / max(10 * fall, 1.0)
 
 
 def _wording(bare: BareLimit) -> str:

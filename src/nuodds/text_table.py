@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +12,19 @@ from nuodds.errors import InputError
 from nuodds.files import PathLike, read_text
 
 _MAX_MEGABYTES = 20
-_COMMENT = "#%"
-_UNIT = re.compile(r"\s+(?=[\[(])")
-_NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
-_STARTS_A_NUMBER = re.compile(r"""["']?\s*[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?["']?(?:[\s,;|]|$)""")
+_SEPARATORS = (";", "|", ",", " ", "\t")
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+_MISSING = re.compile(r"nan|n/?a|#.*", re.IGNORECASE)
+# A spreadsheet's error cells begin with # too, and must not pass for comments.
+_COMMENT = re.compile(r"#(?!DIV/0!|N/A|NAME\?|NUM!|REF!|VALUE!)|^\s*%")
+_UNIT = re.compile(r"[\[(].*[\])]|m?ev", re.IGNORECASE)
 
 
 class TextTable(NamedTuple):
     names: tuple[str, ...] | None
     """Lower-cased column names, or None where the file has no header."""
     values: NDArray[Any]
-    """Rows by columns. NaN is refused; infinities are for the caller to judge."""
+    """Rows by columns, without any column of words. NaN is refused; infinities are the caller's to judge."""
     lines: NDArray[Any]
     """Each row's line number in the file, from 1."""
 
@@ -33,71 +36,86 @@ def read_table(path: PathLike) -> TextTable:
 
 def parse_table(text: str, path: PathLike, first_line: int = 1) -> TextTable:
     """As `read_table`, for text that begins at `first_line` of the file."""
-    numbered = enumerate(text.replace("\u2212", "-").replace("\xa0", " ").splitlines(), first_line)
-    lines = [(n, line) for n, line in numbered if line.strip(" \t,;|\"'")]
-    start = next((i for i, (_, line) in enumerate(lines) if _is_row(line)), None)
-    if start is None:
-        raise InputError(f"{path} has no row of numbers. Give one row a line, such as '0.06, 0.25'.")
-    rows = [(n, line.partition("#")[0]) for n, line in lines[start:] if line.lstrip()[0] not in _COMMENT]
-    separator = _separator([line for _, line in rows])
-    cells = [_cells(line, separator) for _, line in rows]
-
-    values = []
-    for (n, _), row in zip(rows, cells, strict=True):
-        values.append([_number(cell, separator, f"{path}, line {n}") for cell in row])
-        if len(row) != len(cells[0]):
-            raise InputError(
-                f"{path}, line {n}: {len(row)} columns, but line {rows[0][0]} has {len(cells[0])}. "
-                "Give every row the same columns."
-            )
-    names = _header(path, lines[:start], separator, len(cells[0]))
-    return TextTable(names, np.array(values), np.array([n for n, _ in rows]))
+    lines = dict(enumerate(text.replace("\u2212", "-").replace("\xa0", " ").splitlines(), first_line))
+    uncommented = ((n, _COMMENT.split(line, maxsplit=1)[0]) for n, line in lines.items())
+    filled = {n: line for n, line in uncommented if line.strip(" \t,;|\"'")}
+    separator, columns = _layout(list(filled.values())[-5:])
+    if not columns:
+        raise InputError(f"{path} does not end in rows of plain numbers. Write each like '0.06, 0.25'.")
+    rows = {n: _cells(line, separator) for n, line in filled.items()}
+    start = _first_row(rows, columns)
+    numbers = [n for n in rows if n >= start]
+    values = np.array([_row(rows[n], columns, path, n) for n in numbers])
+    above = [line for n, line in lines.items() if n < start and line.strip(" \t,;|#-=:")]
+    return TextTable(_header(above, separator, columns, len(rows[start])), values, np.array(numbers))
 
 
-def _is_row(line: str) -> bool:
-    """Whether a line is mostly numbers; a title may well begin with a year."""
-    line = line.partition("#")[0].strip(" \t,;|")
-    words = re.findall(r"""[^\s,;|"']+""", line)
-    numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
-    return bool(_STARTS_A_NUMBER.match(line)) and numbers == len(words)
+def _layout(last_lines: list[str]) -> tuple[str, list[int]]:
+    """The separator that finds most numbers in the file's last rows, and the columns that they are in."""
+    splits = [(mark, _cells(line, mark)) for mark in _SEPARATORS for line in last_lines]
+    separator, cells = max(
+        splits, key=lambda split: (len(_numeric(split[1])), -len(split[1])), default=(" ", list[str]())
+    )
+    return separator, _numeric(cells)
 
 
-def _separator(rows: list[str]) -> str | None:
-    """The first of these that parts a row's numbers, or None for spaces."""
-    for mark in ";|\t":
-        if any(mark in row.strip() for row in rows) and len(_cells(rows[0], mark)) > 1:
-            return None if mark == "\t" and " " in rows[0].strip() and "," not in rows[0] else mark
-    commas = _cells(rows[0], ",")
-    return "," if "," in rows[0] and not any(" " in cell for cell in commas) else None
+def _numeric(cells: list[str]) -> list[int]:
+    return [i for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
 
 
-def _cells(line: str, separator: str | None) -> list[str]:
-    if separator is None:
-        line, separator = _UNIT.sub("", " ".join(line.split())), " "
-    split = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    cells = [cell.strip().strip("'") for cell in split]
-    filled = [i for i, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1] if filled else []
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = " ".join(line.split())
+    cells = line.split(separator)
+    if '"' in line:
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip(" \t'") for cell in cells]
 
 
-def _number(cell: str, separator: str | None, place: str) -> float:
-    text = cell.replace(",", ".")
-    if not _NUMBER.fullmatch(text) or "nan" in text.lower():
-        what = f"{cell!r} is not a number" if cell else "a cell is empty"
-        raise InputError(f"{place}: {what}. Correct the row, or start it with # to skip it.")
-    return float(text)
+def _first_row(rows: dict[int, list[str]], columns: list[int]) -> int:
+    """The line where the numbers start. A damaged row just above them counts, so that it is not lost."""
+    numbers = list(rows)
+    first = next(i for i, n in enumerate(numbers) if set(columns) <= set(_numeric(rows[n])))
+    while first:
+        cells = rows[numbers[first - 1]]
+        valued = [i for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell) or _MISSING.fullmatch(cell)]
+        is_title = cells[0] and valued[:1] != [0] and len(cells) > len(rows[numbers[first]]) + 1
+        if is_title or not valued:
+            break
+        first -= 1
+    return numbers[first]
 
 
-def _header(
-    path: PathLike, above: list[tuple[int, str]], separator: str | None, width: int
-) -> tuple[str, ...] | None:
-    """The nearest line above the numbers that has a name for each column; plain lines before comments."""
-    for n, line in above:
-        if _STARTS_A_NUMBER.match(line.strip()) and len(_cells(line, separator)) == width > 1:
-            raise InputError(f"{path}, line {n}: {line.strip()!r} is not a row of numbers. Correct the row.")
-    for _, line in sorted(reversed(above), key=lambda item: item[1].lstrip()[0] in _COMMENT):
-        for mark in (separator, ",", None):
-            names = _cells(line.strip().lstrip(_COMMENT), mark)
-            if len(names) == width and not any(_NUMBER.fullmatch(name) for name in names):
-                return tuple(name.lower() for name in names)
+def _row(cells: list[str], columns: list[int], path: PathLike, line: int) -> list[float]:
+    found = _numeric(cells)
+    if found == columns:
+        return [float(cells[i].replace(",", ".")) for i in columns]
+    odd = min(set(columns) ^ set(found))
+    if odd in found:
+        fault = f"column {odd + 1} holds a number, unlike in the last rows"
+    elif odd < len(cells) and cells[odd]:
+        fault = f"{cells[odd][:40]!r} is not a number"
+    else:
+        fault = f"column {odd + 1} is empty"
+    raise InputError(f"{path}, line {line}: {fault}. Correct the row, or start it with # to skip it.")
+
+
+def _header(above: list[str], separator: str, columns: list[int], width: int) -> tuple[str, ...] | None:
+    """The nearest line with a name for each column, plain lines before comments, and any row of units."""
+    units = [""] * len(columns)
+    for line in sorted(above[::-1], key=lambda line: bool(_COMMENT.match(line.strip()))):
+        line = line.strip(" ").lstrip("#%").lower()
+        for mark in (separator, "\t", ",", " "):
+            cells = _cells(line, mark)
+            if mark == " " and len(cells) > width:
+                cells = _cells(re.sub(r"(?<=\S)\s+(?=[\[(])|(?<=\bln)\s+", "", line), mark)
+            if not columns[-1] < len(cells) <= width + (mark != " ") or _numeric(cells):
+                continue
+            names = [cells[i] for i in columns]
+            if any(map(_UNIT.fullmatch, names)):
+                units = [f" ({name.strip('[]()')})" if name else "" for name in names]
+                break
+            if all(names):
+                return tuple(name + unit for name, unit in zip(names, units, strict=True))
     return None

@@ -74,7 +74,10 @@ def _table(kind: str, entries: tuple[Listed, ...]) -> Table:
         "description": [entry.description for entry in entries],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}
-    notes = tuple(f"{entry.name}: {entry.note}" for entry in entries if entry.note)
+    notes = tuple(
+        f"{', '.join(entry.name for entry in entries if entry.note == note)}: {note}"
+        for note in dict.fromkeys(entry.note for entry in entries if entry.note)
+    )
     return Table(kind, tuple(columns), tuple(zip(*columns.values(), strict=True)), notes)
 
 

@@ -71,8 +71,8 @@ def _pair(path: Path, files: list[Path]) -> tuple[Path, Path]:
         complete = [pair for pair in complete if path.name in (file.name for file in pair)]
     if not complete:
         raise InputError(
-            f"{path}: an oscillation fit is a .toml file, or a pair of NuFIT tables in one folder whose names "
-            "differ only in NO and IO. No such pair was found."
+            f"{path}: an oscillation fit is a .toml file, or a pair of NuFIT tables in one folder whose "
+            "names differ only in NO and IO. No such pair was found."
         )
     if len(complete) > 1:
         choices = " or ".join(str(normal) for normal, _ in complete)

@@ -1,5 +1,6 @@
 """Likelihoods may be multiplied only if no measurement enters twice."""
 
+import os
 from collections.abc import Iterable
 from itertools import combinations
 from typing import Any
@@ -13,7 +14,7 @@ def refuse_overlap(inputs: Iterable[Any]) -> None:
         (getattr(item, "name", None) or item.source, {tag.lower() for tag in item.data}) for item in inputs
     ]
     for (first, first_tags), (second, second_tags) in combinations(tagged, 2):
-        if first == second:
+        if os.path.realpath(first) == os.path.realpath(second):
             raise InputError(f"{first} is given twice, which would count its data twice. Give it once.")
         if shared := first_tags & second_tags:
             raise InputError(

@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import msgspec
+import pytest
+
+import nuodds
+from nuodds.catalogue import loader
+from nuodds.catalogue.bibliography import bibtex, known_keys
+from nuodds.catalogue.cosmology import cosmology_entries, load_cosmology
+
+
+@pytest.mark.parametrize("kind", loader.kinds())
+def test_every_entry_is_described_and_cited(kind):
+    for entry in loader.summaries(kind):
+        assert entry.description and entry.references, entry.name
+        assert set(entry.references) <= known_keys(), entry.name
+        assert entry.confirmed or entry.note, entry.name
+
+
+def test_each_curve_returns_its_published_limit():
+    for entry in cosmology_entries():
+        curve = load_cosmology(entry.name)
+        assert (curve.bare_limit is None) == entry.shape_published
+        if entry.limit:
+            # A parabola fitted to a profile likelihood is close to, but not, the chain's posterior.
+            assert curve.upper_limit() == pytest.approx(
+                entry.limit, rel=0.05 if entry.shape_published else 1e-9
+            )
+
+
+def test_the_history_tightens_year_by_year():
+    years, limits = zip(*((e.year, e.limit) for e in cosmology_entries() if e.history), strict=True)
+    assert list(years) == sorted(set(years))
+    assert list(limits) == sorted(limits, reverse=True)
+
+
+def test_a_users_own_limit(tmp_path):
+    path = tmp_path / "survey.toml"
+    path.write_text('limit = 1\ncredibility = 0.9\nshape = "Exponential"')
+    assert load_cosmology(path).shape == nuodds.MassLikelihood.from_exponential(1, 0.9).shape
+    path.write_text("centre = 0.02\nwidth = -0.01")
+    with pytest.raises(nuodds.InputError, match=r"survey\.toml: The width must be a positive"):
+        load_cosmology(path)
+
+
+def test_bibtex_gives_each_entry_once():
+    text = bibtex(["arXiv:2203.14247", "NuFIT", "arXiv:2203.14247", "mine2027"])
+    assert (text.count("@"), text.count("{")) == (2, text.count("}"))
+    assert "Evidence for the Normal Hierarchy" in text
+    assert "% No entry is known for mine2027" in text
+
+
+def test_list(run):
+    listing = nuodds.list_inputs()
+    assert msgspec.json.decode(listing.to_json(), type=type(listing)) == listing
+    assert len(listing.kinds) == len(loader.kinds())
+    assert list(run("list", "LAB", "--json").json()["kinds"]) == ["laboratory"]
+    shown = run("list", "oscillation").out
+    assert "nufit-5.2 †" in shown and "nufit-6.1 †" not in shown
+    misspelt = run("list", "osillation")
+    assert misspelt.code == 2 and "Did you mean 'oscillation'" in misspelt.err
+
+
+def test_loading_inputs_does_not_import_scipy():
+    code = (
+        "import sys, nuodds; nuodds.list_inputs(); nuodds.MassLikelihood.from_limit(0.1).upper_limit();"
+        "sys.exit('scipy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
