@@ -57,7 +57,8 @@ def read_ln_likelihood(path: PathLike, kind: str | None) -> LnLikelihood:
     order = order[np.append(True, ~repeated)]
     if np.isfinite(ln[order]).sum() < 2 or sums.max() <= 0:
         raise InputError(f"{path} needs at least two rows with a likelihood above zero, at positive sums.")
-    return LnLikelihood(*_interpolated(sums[order], ln[order] - ln.max()), kind)
+    grid, smooth, errors = _interpolated(sums[order], ln[order] - ln.max())
+    return LnLikelihood(grid, smooth, errors, kind)
 
 
 def _interpolated(sums: Array, ln: Array) -> Array:

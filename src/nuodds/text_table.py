@@ -104,7 +104,8 @@ def _row(cells: list[str], columns: list[int], path: PathLike, line: int) -> lis
 def _header(above: list[str], separator: str, columns: list[int], width: int) -> tuple[str, ...] | None:
     """The nearest line with a name for each column, plain lines before comments, and any row of units."""
     units = [""] * len(columns)
-    for line in sorted(above[::-1], key=lambda line: bool(_COMMENT.match(line.strip()))):
+    nearest_first = above[::-1]
+    for line in sorted(nearest_first, key=lambda line: bool(_COMMENT.match(line.strip()))):
         line = line.strip(" ").lstrip("#%").lower()
         for mark in (separator, "\t", ",", " "):
             cells = _cells(line, mark)

@@ -106,7 +106,9 @@ def _converted(file: _File) -> OscillationFit:
         fits[ordering] = OrderingFit(**profiles)
     about = {key: getattr(file, key) for key in Entry.__struct_fields__}
     about["data"] = file.data or ("oscillation",)
-    return OscillationFit(**about, delta_chi2=file.delta_chi2, **fits)
+    return OscillationFit(
+        **about, delta_chi2=file.delta_chi2, normal=fits["normal"], inverted=fits["inverted"]
+    )
 
 
 def _profile(file: _File, ordering: Ordering, key: str, shift: float) -> AsymmetricGaussian:

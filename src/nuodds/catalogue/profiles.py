@@ -32,7 +32,7 @@ class AsymmetricGaussian(Record, frozen=True, kw_only=True, tag_field="form", ta
         unit, weights = _two_sided_rule(self.minus / self.plus, n)
         return self.best + self.plus * unit, weights.copy()
 
-    def sample(self, rng: np.random.Generator, size: int) -> Array:
+    def sample(self, rng: "np.random.Generator", size: int) -> Array:
         above = rng.random(size) < self.plus / (self.plus + self.minus)
         return self.best + np.abs(rng.standard_normal(size)) * np.where(above, self.plus, -self.minus)
 
@@ -66,7 +66,7 @@ class TabulatedProfile(Record, frozen=True, kw_only=True, tag_field="form", tag=
         """The n-point Gauss rule for the weight exp(−χ²/2); its weights sum to 1."""
         return _gauss_rule(*_simpson(self), n)
 
-    def sample(self, rng: np.random.Generator, size: int) -> Array:
+    def sample(self, rng: "np.random.Generator", size: int) -> Array:
         x = _simpson(self)[0]
         density = np.exp(-self.chi2(x) / 2)
         below = np.append(0.0, np.cumsum(np.diff(x) * (density[1:] + density[:-1])))
