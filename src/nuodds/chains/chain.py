@@ -1,0 +1,101 @@
+"""A run made ready for inference: checked, cooled, and without its burn-in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nuodds.chains import statistics
+from nuodds.chains.mass_column import MassColumn
+from nuodds.chains.options import ChainOptions
+from nuodds.chains.run import Run
+from nuodds.errors import UntrustedError
+from nuodds.results import Array
+
+LARGEST_R_MINUS_ONE = 0.2
+"""Gelman's R̂ < 1.1, as a ratio of variances."""
+FEWEST_EFFECTIVE_SAMPLES = 100
+_MOST_VALUES = 2_000_000
+
+
+@dataclass(eq=False)
+class Chain:
+    """Holds the few columns that a limit needs; the others are read when they are asked for."""
+
+    run: Run
+    options: ChainOptions
+    file_rows: list[int]
+    """How many rows each file has."""
+    kept: Array
+    """Each sample's row, counted through all the files. Every chain or walker is one stretch."""
+    lengths: list[int]
+    """Of those stretches."""
+    weights: Array
+    """Positive, and summing to one."""
+    ln_p: Array | None
+    mass_column: MassColumn | None
+    mass: Array | None
+    ordering: Array | None
+    burn_in: float
+    rows_dropped: int
+    drifts: bool
+    notes: list[str]
+
+    @property
+    def independent(self) -> bool:
+        return self.run.sampling != "markov"
+
+    def values(self, names: Sequence[str], samples: Array | slice = slice(None)) -> Array:
+        """Parameters by name, in their own units, for some or all of the samples."""
+        rows = self.kept[samples]
+        order = np.argsort(rows, kind="stable")
+        starts = np.cumsum([0, *self.file_rows])
+        columns = [self.run.columns.index(name) for name in names]
+        values = np.empty((len(rows), len(names)))
+        shares = np.split(order, np.searchsorted(rows[order], starts[1:-1]))
+        for part, start, share in zip(self.run.parts, starts, shares, strict=False):
+            if len(share) and columns:
+                values[share] = part.pick(columns, rows[share] - start)
+        return values * [self.run.scales.get(name, 1.0) for name in names]
+
+    @cached_property
+    def thinned(self) -> tuple[Array, Array]:
+        """Evenly spaced samples, as many as diagnostics and evidence can use, and their sampled parameters."""
+        names = self.run.sampled or []
+        samples = np.arange(0, len(self.kept), -(-len(self.kept) * max(len(names), 10) // _MOST_VALUES))
+        return samples, self.values(names, samples)
+
+    @cached_property
+    def effective_samples(self) -> float:
+        """Of Σ, or failing that of the probability, with autocorrelation counted."""
+        series = next((s for s in (self.mass, self.ln_p) if s is not None), self.weights)
+        return statistics.effective_size(series, self.weights, independent=self.independent)
+
+    @cached_property
+    def r_minus_1(self) -> float | None:
+        if self.independent:
+            return None
+        samples, values = self.thinned
+        others = [series[samples] for series in (self.mass, self.ln_p) if series is not None]
+        lengths = np.diff(np.searchsorted(samples, np.cumsum([0, *self.lengths])))
+        weights = self.weights[samples] / self.weights[samples].sum()
+        return statistics.r_minus_one(np.column_stack([values, *others]), weights, lengths[lengths > 0].tolist())
+
+    @cached_property
+    def unconverged(self) -> str | None:
+        """Why the chain cannot be trusted, if it cannot."""
+        if (self.r_minus_1 or 0) > LARGEST_R_MINUS_ONE:
+            fault = f"R−1 is {self.r_minus_1:.2g}, above {LARGEST_R_MINUS_ONE}"
+        elif self.effective_samples < FEWEST_EFFECTIVE_SAMPLES:
+            fault = f"it has {int(self.effective_samples)} effective samples, under {FEWEST_EFFECTIVE_SAMPLES}"
+        elif self.drifts:
+            fault = "it still drifts after half of its rows"
+        else:
+            return None
+        remedy = "Draw more samples" if self.independent else "Run it longer, or try a larger --burn-in"
+        return f"{self.run.name} has not converged: {fault}. {remedy}."
+
+    def require_convergence(self) -> None:
+        if self.unconverged:
+            raise UntrustedError(self.unconverged)

@@ -1,0 +1,215 @@
+"""ln L(Σ) from weighted samples, as a penalised spline with errors.
+
+The samples' density is modelled as prior × L, normalised over the range that they span, so a wall causes no
+bias and no sample is reweighted. ln L is a quadratic plus a random walk in its curvature: a Gaussian or an
+exponential costs nothing, and the walk's variance is the error of the tail model where samples are scarce.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nuodds.chains import statistics
+from nuodds.chains.priors import Prior
+from nuodds.errors import UntrustedError
+from nuodds.mass_likelihood import Tabulated
+from nuodds.results import Array
+
+CONTINUATION = 0.003
+"""How far ln L is continued below a prior's lower edge, in eV."""
+
+# The curvature's step per √σ, in 1/σ². The least lets a half-Gaussian (−0.36) turn exponential within a tail.
+_ROUGHNESSES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+# Samples that a tail would hold past the last one, above which their absence shows a wall.
+_MISSING_SAMPLES = 8
+# Past the last sample, ln L is uncertain by this share of its fall, on top of the spline's own error.
+_EXTRAPOLATION_ERROR = 0.25
+
+
+class Fit(NamedTuple):
+    coefficients: Array
+    modes: Array
+    """Independent 1σ changes of the coefficients, by rows."""
+    shares: Array
+    """The posterior mass that the fit gives each node."""
+    score: float
+    """ln of the marginal likelihood of the penalty."""
+
+
+@dataclass(eq=False)
+class Binned:
+    """Samples shared out linearly between nodes, by batch."""
+
+    nodes: Array
+    batches: Array
+    prior_masses: Array
+    prior: Prior
+    effective: float
+    centre: float
+    width: float
+
+    @cached_property
+    def shares(self) -> Array:
+        return self.batches.sum(axis=0)
+
+    @cached_property
+    def noise(self) -> Array:
+        """Rows whose outer products sum to the covariance of `shares`."""
+        count = len(self.batches)
+        return (self.batches - np.outer(self.batches.sum(axis=1), self.shares)) * math.sqrt(count / (count - 1))
+
+    def standard(self, sums: Array) -> Array:
+        return (sums - self.centre) / self.width
+
+
+def binned(values: Array, weights: Array, prior: Prior, *, independent: bool) -> Binned:
+    weights = weights / weights.sum()
+    effective = statistics.effective_size(values, weights, independent=independent)
+    # Nested runs reach far into the prior, with weights too small to show anything.
+    unseen = 0.05 / statistics.independent_size(weights)
+    quantiles = statistics.smooth_quantiles(values, weights, np.linspace(unseen, 1 - unseen, 61))
+    lower, upper = quantiles[[0, -1]]
+    if len(np.unique(quantiles)) < 8:
+        raise UntrustedError("The samples of Σ take too few different values for a curve. Save more digits.")
+    nodes = np.unique(np.r_[np.linspace(lower, upper, 141), quantiles[1:-1]])
+    nodes = nodes[np.r_[True, np.diff(nodes) > 1e-9 * (upper - lower)]]
+    position = np.interp(values, nodes, np.arange(len(nodes)))
+    left = np.minimum(position.astype(int), len(nodes) - 2)
+    batch = statistics.batch_numbers(len(values), effective, independent=independent)
+    cell, size = batch * len(nodes) + left, (batch.max() + 1) * len(nodes)
+    to_right = weights * (position - left)
+    batches = np.bincount(cell, weights - to_right, size) + np.bincount(cell + 1, to_right, size)
+    masses = np.diff(prior.integral(np.r_[lower, (nodes[1:] + nodes[:-1]) / 2, upper]))
+    centre = float(weights @ values)
+    width = math.sqrt(weights @ (values - centre) ** 2)
+    masses = np.maximum(masses, 1e-12 * masses.max())
+    return Binned(nodes, batches.reshape(-1, len(nodes)), masses, prior, effective, centre, width)
+
+
+def fit(data: Binned, basis: Array, precisions: Array, start: Array | None = None) -> Fit:
+    """The ln L = basis · coefficients of greatest likelihood under Gaussian penalties, by Newton's method."""
+    basis = basis - data.shares @ basis
+    ln_prior, count = np.log(data.prior_masses), data.effective
+
+    def evaluate(coefficients: Array) -> tuple[float, Array]:
+        ln_shares = basis @ coefficients + ln_prior
+        shares = np.exp(ln_shares - ln_shares.max())
+        ln_total = ln_shares.max() + math.log(shares.sum())
+        return -count * ln_total - precisions @ coefficients**2 / 2, shares / shares.sum()
+
+    coefficients = np.zeros(basis.shape[1]) if start is None else start
+    value, shares = evaluate(coefficients)
+    for _ in range(200):
+        mean = shares @ basis
+        hessian = count * ((basis - mean).T * shares) @ (basis - mean) + np.diag(precisions)
+        gradient = -count * mean - precisions * coefficients
+        step = np.linalg.solve(hessian, gradient)
+        if step @ gradient < 1e-9:
+            coefficients = coefficients + step
+            break
+        while (trial := evaluate(coefficients + step))[0] < value and step @ gradient > 1e-12:
+            step = step / 2
+        coefficients, (value, shares) = coefficients + step, trial
+    # The batches' scatter gives the sampling noise; the penalty's own variance gives the smoothing error.
+    sources = np.concatenate([count * data.noise @ basis, np.diag(np.sqrt(precisions))])
+    score = value + (np.log(precisions).sum() - np.linalg.slogdet(hessian)[1]) / 2
+    return Fit(coefficients, np.linalg.solve(hessian, sources.T).T, shares, score)
+
+
+@dataclass(eq=False)
+class Estimate:
+    """ln L and its 1σ modes on `sums`: the nodes, and as far to each side as a tail may be continued."""
+
+    data: Binned
+    sums: Array
+    ln: Array
+    modes: Array
+
+    @property
+    def inside(self) -> Array:
+        return (self.sums >= self.data.nodes[0]) & (self.sums <= self.data.nodes[-1])
+
+
+def spline(data: Binned) -> Estimate:
+    sums = _reach(data)
+    x, nodes = data.standard(sums), data.standard(data.nodes)
+    by_mass = np.interp(np.linspace(0, 1, 13)[1:-1], np.cumsum(data.shares), nodes)
+    beyond = np.array([0.25, 0.75, 1.5, 3, 6])
+    knots = np.sort(np.r_[nodes[0] - beyond, np.linspace(nodes[0], nodes[-1], 18), by_mass, nodes[-1] + beyond])
+    # Each term points away from the mean, which keeps the terms of the two tails apart.
+    bends = np.maximum((x[:, None] - knots) * np.where(knots < 0, -1, 1), 0) ** 2 / 2
+    basis = np.column_stack([x, x**2 / 2, bends * np.sqrt(np.gradient(knots))])
+    inside = np.isin(sums, data.nodes)
+    fits: list[Fit] = []
+    for roughness in _ROUGHNESSES:
+        precisions = np.r_[1e-6, 1e-6, np.full(len(knots), roughness**-2)]
+        fits.append(fit(data, basis[inside], precisions, fits[-1].coefficients if fits else None))
+        if fits[-1].score < max(other.score for other in fits) - 3:
+            break
+    best = max(fits, key=lambda candidate: candidate.score)
+    return Estimate(data, sums, basis @ best.coefficients, best.modes @ basis.T)
+
+
+def table(estimate: Estimate) -> tuple[Tabulated, tuple[float | None, float | None]]:
+    """The curve, with prior × L integrating to one, and the walls, if any, at which the samples stop."""
+    data, sums, inside = estimate.data, estimate.sums, estimate.inside
+    ln_posterior = estimate.ln[inside] + np.log(data.prior_masses)
+    ln = estimate.ln - np.logaddexp.reduce(ln_posterior)
+    modes = estimate.modes - (estimate.modes[:, inside] @ data.shares)[:, None]
+    modes = np.concatenate([modes, np.zeros((2, len(sums)))])
+    first, last = np.flatnonzero(inside)[[0, -1]]
+    peak = first + int(ln[inside].argmax())
+    known, walls = np.ones(len(sums), bool), []
+    for side, outward in ((0, np.arange(first, -1, -1)), (-1, np.arange(last, len(sums)))):
+        edge, distance = outward[0], abs(sums[outward] - sums[outward[0]])
+        tail = _falling(distance, ln[outward], (ln[edge] - ln[peak]) / (abs(sums[edge] - sums[peak]) or 1))
+        allowed = np.clip(sums[outward], data.prior.lower, data.prior.upper)
+        prior_density = 2 * data.prior_masses[side] / np.diff(data.nodes)[side]
+        missing = data.effective * prior_density * abs(np.trapezoid(np.exp(tail), allowed))
+        is_wall = missing > _MISSING_SAMPLES
+        walls.append(float(sums[edge]) if is_wall else None)
+        if is_wall:
+            known[outward] = distance <= CONTINUATION * (1 + 1e-9) * (side == 0)
+        elif side == -1 or sums[edge] - sums[0] > 2 * CONTINUATION:
+            fall = tail[0] - tail
+            ln[outward], modes[side, outward] = tail, _EXTRAPOLATION_ERROR * fall
+            # Even two errors up, L does not climb past the last sample.
+            error = np.linalg.norm(modes[:, outward], axis=0)
+            modes[:, outward] *= np.minimum(1, (error[0] + fall / 2) / error)
+    return tabulated(sums[known], ln[known], modes[:, known]), (walls[0], walls[1])
+
+
+def tabulated(sums: Array, ln: Array, modes: Array) -> Tabulated:
+    return Tabulated(
+        sums=tuple(sums.tolist()),
+        ln_likelihood=tuple(ln.tolist()),
+        deviations=tuple(map(tuple, principal_modes(modes).tolist())),
+    )
+
+
+def principal_modes(modes: Array) -> Array:
+    """The fewest modes that keep the covariance, to a small part of the variance at every node."""
+    scale = np.maximum(np.linalg.norm(modes, axis=0), 1e-12)
+    variances, directions = np.linalg.eigh((modes / scale) @ (modes / scale).T)
+    return (directions[:, variances > 1e-3 * variances.mean() * len(modes) / modes.shape[1]].T @ modes)[::-1]
+
+
+def _reach(data: Binned) -> Array:
+    """The nodes, with ever longer steps out to the prior's edges, and a little below the lower one."""
+    first, last = data.nodes[[0, -1]]
+    lowest = max(min(data.prior.lower, first) - CONTINUATION, min(first, 0.0))
+    highest = data.prior.upper if math.isfinite(data.prior.upper) else max(5.0, 3 * last)
+    steps = data.width * np.cumsum(np.geomspace(0.03, 1e5, 160))
+    below = np.r_[first - steps, first - CONTINUATION]
+    outside = np.r_[below[below > lowest], (last + steps)[last + steps < highest], lowest, max(highest, last)]
+    tiny = 1e-9 * data.width
+    return np.unique(np.r_[data.nodes, outside[(outside < first - tiny) | (outside > last + tiny)]])
+
+
+def _falling(distance: Array, ln: Array, mean_slope: float) -> Array:
+    """A tail that never flattens, and falls at least half as fast as L did on its way from the peak."""
+    slopes = np.minimum.accumulate(np.minimum(np.diff(ln) / np.diff(distance), mean_slope / 2))
+    return ln[0] + np.r_[0, np.cumsum(slopes * np.diff(distance))]

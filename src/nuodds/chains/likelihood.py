@@ -1,0 +1,88 @@
+"""L(Σ) from a chain: its posterior with the prior divided out."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import structs
+
+from nuodds.chains import density
+from nuodds.chains.chain import FEWEST_EFFECTIVE_SAMPLES, Chain
+from nuodds.chains.loading import load_chain
+from nuodds.chains.mass_column import why_no_mass
+from nuodds.chains.mass_prior import mass_prior_of
+from nuodds.chains.options import chain_options
+from nuodds.chains.shapes import FORMS, reshaped
+from nuodds.errors import InputError, UntrustedError
+from nuodds.mass_likelihood import MassLikelihood
+
+JIMENEZ_2026 = "arXiv:2606.18987"
+
+# No oscillation fit has put the normal floor higher; the fit in use decides the rest.
+_HIGHEST_NORMAL_FLOOR = 0.062
+
+
+def mass_likelihood_of(source: Any, burn_in: float | None = None, **reader_options: Any) -> MassLikelihood:
+    """L(Σ) from a chain's root, file or folder, from arrays, or from GetDist's or anesthetic's samples.
+
+    The other options are the fields of `ChainOptions`. What was assumed is in the result's `source`.
+    """
+    chain = load_chain(source, chain_options(burn_in=burn_in, **reader_options))
+    if chain.mass is None:
+        raise InputError(why_no_mass(chain.run))
+    chain.require_convergence()
+    curve = own_curve(chain) or ChainCurve.of(chain).mass_likelihood(chain.options.shape)
+    require_normal_floor(curve, chain.run.name)
+    return curve
+
+
+def own_curve(chain: Chain) -> MassLikelihood | None:
+    """The curve that a fit saved beside its samples, unless the user asks for something else."""
+    options, curve = chain.options, chain.run.mass_likelihood
+    if curve is None or options.shape != "spline" or options.mass_column or options.mass_prior:
+        return None
+    return structs.replace(curve, source=f"{curve.source}, saved as {chain.run.name}")
+
+
+def require_normal_floor(curve: MassLikelihood, name: str) -> None:
+    start = getattr(curve.shape, "sums", [0.0])[0]
+    if start > _HIGHEST_NORMAL_FLOOR:
+        raise UntrustedError(
+            f"The prior of {name} starts at Σ = {start + density.CONTINUATION:.2g} eV, so it says nothing of "
+            "the normal ordering's floor at 0.059 eV and gives no odds. Use a chain whose prior starts at "
+            "0.06 eV or below."
+        )
+
+
+@dataclass(eq=False)
+class ChainCurve:
+    chain: Chain
+    spline: density.Estimate
+
+    @classmethod
+    def of(cls, chain: Chain) -> "ChainCurve":
+        assert chain.mass is not None
+        prior, used = mass_prior_of(chain)
+        data = density.binned(chain.mass[used], chain.weights[used], prior, independent=chain.independent)
+        if data.effective < FEWEST_EFFECTIVE_SAMPLES:
+            raise UntrustedError(f"{chain.run.name} has too few samples for L(Σ). Run it longer.")
+        return cls(chain, density.spline(data))
+
+    def mass_likelihood(self, shape: str) -> MassLikelihood:
+        chain, prior = self.chain, self.spline.data.prior
+        table, walls = density.table(reshaped(self.spline, shape))
+        assumed = [f"Σ = {chain.mass_column}", f"prior {prior}"]
+        for wall, edge in zip(walls, (prior.lower, prior.upper), strict=True):
+            if wall is not None and not math.isclose(wall, edge, abs_tol=0.05 * self.spline.data.width):
+                assumed.append(f"samples stop at {wall:.3g} eV")
+        assumed.append(f"{chain.rows_dropped} of {sum(chain.file_rows)} rows dropped as burn-in")
+        if chain.r_minus_1 is not None:
+            assumed.append(f"R−1 = {chain.r_minus_1:.2g}")
+        assumed += [f"{chain.effective_samples:.0f} effective samples", f"{shape} estimate"]
+        assumed += [note.rstrip(".") for note in chain.notes if not note.startswith("Burn-in")]
+        return MassLikelihood(
+            shape=table,
+            source=f"the chain {chain.run.name} ({chain.run.format}; {'; '.join(assumed)})",
+            data=chain.run.mass_likelihood.data if chain.run.mass_likelihood else (),
+            references=(JIMENEZ_2026,) * (shape in FORMS),
+        )

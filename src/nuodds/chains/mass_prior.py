@@ -1,0 +1,86 @@
+"""The prior on Σ under which a chain was sampled, which may come through another parameter."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from nuodds.chains.chain import Chain
+from nuodds.chains.priors import UNKNOWN, Prior, log_uniform
+from nuodds.errors import UntrustedError
+from nuodds.results import Array
+
+_REMEDY = "Pass --mass-prior flat or --mass-prior log if it is one of those."
+
+
+def mass_prior_of(chain: Chain) -> tuple[Prior, Array]:
+    """The prior, and which samples follow it: all but those of the inverted ordering, where that is sampled."""
+    assert chain.mass is not None and chain.mass_column is not None
+    run, (name, factor) = chain.run, chain.mass_column
+    used = np.ones(len(chain.mass), bool)
+    stated = run.priors.get(name, Prior()).scaled(factor)
+    if stated.lower == -math.inf and chain.mass.min() >= 0:
+        stated = replace(stated, lower=0.0)
+    if chain.options.mass_prior == "log":
+        if chain.mass.min() <= 0:
+            raise UntrustedError(f"{run.name} has samples at Σ ≤ 0, so its prior is not log. Drop --mass-prior.")
+        return log_uniform(stated.lower, stated.upper), used
+    if chain.options.mass_prior == "flat":
+        return Prior(stated.lower, stated.upper), used
+    if run.sampled is None and chain.ordering is None:
+        return replace(stated, form="assumed flat (see --mass-prior)"), used
+    prior, through = stated, name
+    if name not in (run.sampled or ()):
+        used = used if chain.ordering is None else chain.ordering > 0
+        prior, through = _induced(chain, used)
+    if UNKNOWN in prior.form:
+        raise UntrustedError(f"The prior on the mass in {run.name} is {UNKNOWN}. {_REMEDY}")
+    for column, text in run.joint_priors.items():
+        if any(re.search(rf"\b{re.escape(word)}\b", text) for word in (name, through)):
+            prior = _times_column(chain, used, prior, column)
+    return prior, used
+
+
+def _induced(chain: Chain, used: Array) -> tuple[Prior, str]:
+    """Where Σ is a monotonic function of one sampled parameter, as of log Σ or of the lightest mass."""
+    assert chain.mass is not None
+    samples, values = chain.thinned
+    for name, column in zip(chain.run.sampled or (), values[used[samples]].T, strict=True):
+        steps = np.diff(column[np.argsort(chain.mass[samples][used[samples]])])
+        # Rounding swaps near neighbours, but adds little to the distance travelled.
+        if len(steps) < 10 or not abs(steps.sum()) > 0.9 * abs(steps).sum():
+            continue
+        own, sign = chain.run.priors.get(name, Prior()), np.sign(steps.sum())
+        sums, first = np.unique(chain.mass[used], return_index=True)
+        below = np.maximum.accumulate(sign * own.integral(chain.values([name], used)[first, 0]))
+        form = f"that of {name} ({own})" + " in the normal ordering" * (chain.ordering is not None)
+        return _tabulated(sums, below, form, own.volume), name
+    raise UntrustedError(
+        f"Σ is derived in {chain.run.name}, and not from one sampled parameter, so its prior is unknown. {_REMEDY}"
+    )
+
+
+def _times_column(chain: Chain, used: Array, prior: Prior, column: str) -> Prior:
+    """Multiply in one of Cobaya's external priors, if it depends on Σ alone."""
+    assert chain.mass is not None
+    sums, first = np.unique(chain.mass[used], return_index=True)
+    ln_factor = -chain.values([column], used)[first, 0]
+    label = column.removeprefix("minuslogprior__")
+    if np.abs(np.diff(ln_factor)).sum() > 5 * np.ptp(ln_factor):
+        raise UntrustedError(
+            f"The prior {label} of {chain.run.name} ties Σ to other parameters, so its prior is unknown. {_REMEDY}"
+        )
+    factor = np.exp((ln_factor[1:] + ln_factor[:-1]) / 2 - ln_factor.max())
+    below = np.cumsum(np.r_[0, factor * np.diff(prior.integral(sums))])
+    return replace(
+        _tabulated(sums, below, f"{prior.form} times the external prior {label}", math.inf),
+        lower=prior.lower,
+        upper=prior.upper,
+    )
+
+
+def _tabulated(sums: Array, below: Array, form: str, volume: float) -> Prior:
+    """A prior whose integral is known only between the least and the greatest sample."""
+    lower = 0.0 if sums[0] >= 0 else -math.inf
+    return Prior(lower, math.inf, form, lambda values: np.interp(values, sums, below), volume)

@@ -1,0 +1,70 @@
+"""Finding a chain's format. Every public module here reads one, and is found without being listed.
+
+A reader defines
+- `PRECEDENCE`: lower numbers are asked first, since some formats look like others;
+- `SUFFIXES`: regular expressions for what follows the root in the names of its files;
+- `recognises(root) -> bool` and `read(root) -> Run`.
+"""
+
+import pkgutil
+import re
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from nuodds.chains.plain_table import read_plain_table
+from nuodds.chains.run import Run
+from nuodds.errors import InputError
+from nuodds.files import PathLike
+
+_Found = tuple[ModuleType, str]
+
+
+def read_runs(source: PathLike) -> list[Run]:
+    """The run that a root or one of its files names, or every run in a folder."""
+    try:
+        path = Path(source).expanduser()
+        found = [(reader, str(path)) for reader in _readers() if path.name and reader.recognises(str(path))][:1]
+        if not found and path.is_dir():
+            found = _runs_in(path)
+        elif not found and path.is_file():
+            found = _runs_of(path)[:1]
+            if not found:
+                return [read_plain_table(path)]
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from None
+    if not found:
+        raise InputError(
+            f"No chain at {source}. Give the root, a file or the folder of a Cobaya, CosmoMC, GetDist, "
+            "MontePython, CosmoSIS, MultiNest or PolyChord run, or a table with a header."
+        )
+    return [reader.read(root) for reader, root in found]
+
+
+@cache
+def _readers() -> list[ModuleType]:
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    return sorted((import_module(f"{__name__}.{name}") for name in names), key=lambda r: r.PRECEDENCE)
+
+
+def _roots(reader: ModuleType, file: Path) -> list[str]:
+    matches = (re.fullmatch(rf"(.*?)(?:{suffix})(?:\.gz)?", str(file)) for suffix in reader.SUFFIXES)
+    return [match[1] for match in matches if match]
+
+
+def _runs_of(file: Path) -> list[_Found]:
+    return [(reader, root) for reader in _readers() for root in _roots(reader, file) if reader.recognises(root)]
+
+
+def _runs_in(folder: Path) -> list[_Found]:
+    readers: dict[str, ModuleType] = {}
+    unclaimed = sorted(file for file in folder.iterdir() if file.is_file())
+    for reader in _readers():
+        candidates = {file: _roots(reader, file) for file in unclaimed}
+        roots = {root for root in set().union(*candidates.values()) if reader.recognises(root)}
+        for file, its_roots in candidates.items():
+            if root := next((root for root in its_roots if root in roots), None):
+                readers.setdefault(root, reader)
+                unclaimed.remove(file)
+    return [(readers[root], root) for root in sorted(readers)]

@@ -1,0 +1,154 @@
+"""Cobaya: ROOT.N.txt with names in a # header, and the priors in ROOT.updated.yaml."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nuodds.chains.priors import Prior, gaussian, log_uniform
+from nuodds.chains.readers import _shared
+from nuodds.chains.rows import TextRows, head
+from nuodds.chains.run import Evidence, Run
+from nuodds.errors import InputError
+
+PRECEDENCE = 20
+SUFFIXES = (r"\.\d+\.txt", r"\.((updated|input)\.yaml|progress|checkpoint|covmat|logZ)")
+
+_CHAIN = r"\.\d+\.txt"
+
+
+def recognises(root: str) -> bool:
+    return any(map(_header, _shared.files_of(root, _CHAIN)))
+
+
+def read(root: str) -> Run:
+    files = _shared.files_of(root, _CHAIN)
+    headers = {file: names for file in files if (names := _header(file))}
+    first, columns = next(iter(headers.items()))
+    for file, names in headers.items():
+        if names != columns:
+            raise InputError(f"{file}, line 1: its columns differ from those of {first}. Move one of them away.")
+    run = Run(
+        name=_shared.name_of(root),
+        format="Cobaya",
+        parts=[TextRows(file, len(columns)) for file in files],
+        columns=columns,
+        names_from=f"{first}, line 1",
+        weight="weight",
+        ln_p=("minuslogpost", -1.0),
+        stored="posterior",
+    )
+    if settings := _shared.existing(f"{root}.updated.yaml") or _shared.existing(f"{root}.input.yaml"):
+        with _shared.understanding(settings):
+            add_settings(run, _yaml(settings))
+    else:
+        run.temperature = _temperature_of(TextRows(first, len(columns)), columns)
+    if stated := _shared.existing(f"{root}.logZ"):
+        with _shared.understanding(stated):
+            values = _yaml(stated)
+            run.evidence = Evidence(float(values["logZ"]), float(values["logZstd"]), "PolyChord")
+        run.sampling = "nested"
+    return run
+
+
+def _header(file: Path) -> list[str]:
+    first = "".join(head(file)[:1])
+    names = first[1:].split()
+    return names if first[:1] == "#" and names[:2] == ["weight", "minuslogpost"] else []
+
+
+def _yaml(path: Path) -> Any:
+    import yaml
+
+    class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+        """Reads the tags of Python objects as nothing."""
+
+    Loader.add_multi_constructor("", lambda *_: None)
+    try:
+        return yaml.load(_shared.settings_text(path), Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None
+
+
+def add_settings(run: Run, settings: dict[str, Any]) -> None:
+    post = settings.get("post") or {}
+    added, removed = post.get("add") or {}, post.get("remove") or {}
+    parameters = dict(settings.get("params") or {})
+    for name, change in (added.get("params") or {}).items():
+        if isinstance(change, dict) and "prior" in change:
+            parameters[name] = change
+    run.sampled = []
+    for name, entry in parameters.items():
+        entry = entry if isinstance(entry, dict) else {"value": entry}
+        if entry.get("prior") is not None and name in run.columns:
+            run.sampled.append(name)
+            run.priors[name] = _prior(entry["prior"])
+        elif (value := _number(entry.get("value"))) is not None:
+            run.fixed[name] = value
+    for theory in (settings.get("theory") or {}).values():
+        for name, given in ((theory or {}).get("extra_args") or {}).items():
+            if (value := _number(given)) is not None:
+                run.fixed.setdefault(name, value)
+    for name, text in {**(settings.get("prior") or {}), **(added.get("prior") or {})}.items():
+        if f"minuslogprior__{name}" in run.columns:
+            run.joint_priors[f"minuslogprior__{name}"] = str(text)
+    gone = removed.get("likelihood") or ()
+    used = set(settings.get("likelihood") or ()) - set([gone] if isinstance(gone, str) else gone)
+    run.data = tuple(sorted(map(str, used | set(added.get("likelihood") or ()))))
+    sampler, options = next(iter((settings.get("sampler") or {"mcmc": None}).items()))
+    if sampler == "polychord" or (options or {}).get("sampler_type") == "nested":
+        run.sampling = "nested"
+    if post:
+        # Post-processing has already undone any heat.
+        run.burn_in_removed = bool(post.get("skip"))
+    else:
+        run.temperature = float((options or {}).get("temperature") or 1)
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return None if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        return None
+
+
+def _prior(entry: Any) -> Prior:
+    given = dict(entry) if isinstance(entry, dict) else dict(zip(("min", "max"), entry, strict=True))
+    family = str(given.pop("dist", None) or "uniform").lower()
+    given.pop("periodic", None)
+    numbers = {key: float(value) for key, value in given.items()}
+    if family == "truncnorm" and {"min", "max"} & set(numbers):
+        lower, upper = numbers.get("min", -math.inf), numbers.get("max", math.inf)
+        return gaussian(numbers.get("loc", 0), numbers.get("scale", 1), lower, upper)
+    if {"min", "max"} & set(numbers):
+        lower, upper = numbers.pop("min", 0), numbers.pop("max", 1)
+        if family == "uniform":
+            return Prior(lower, upper)
+        numbers |= {"loc": lower, "scale": upper - lower}
+    location, scale = numbers.get("loc", 0), numbers.get("scale", 1)
+    if family == "uniform":
+        return Prior(location, location + scale)
+    if family == "norm":
+        return gaussian(location, scale)
+    if family in ("loguniform", "reciprocal") and set(numbers) == {"a", "b"}:
+        return log_uniform(numbers["a"], numbers["b"])
+    from scipy import stats
+
+    if not isinstance(getattr(stats, family, None), stats.rv_continuous):
+        raise ValueError(f"{family!r} is not a distribution")
+    distribution = getattr(stats, family)(**numbers)
+    lower, upper = map(float, distribution.support())
+    return Prior(lower, upper, family, distribution.cdf)
+
+
+def _temperature_of(rows: TextRows, columns: list[str]) -> float:
+    """Heat divides `minuslogpost`, but not the prior and χ² that it is made of."""
+    wanted = ["minuslogpost", "minuslogprior", "chi2"]
+    if not set(wanted) <= set(columns):
+        return 1.0
+    heated, prior, chi2 = rows.scan([columns.index(name) for name in wanted]).T
+    with np.errstate(all="ignore"):
+        ratio = float(heated @ (prior + chi2 / 2) / (heated @ heated))
+        consistent = np.allclose(ratio * heated, prior + chi2 / 2, rtol=1e-5, atol=1e-3)
+    return ratio if consistent and ratio > 0 and abs(ratio - 1) > 1e-4 else 1.0

@@ -1,0 +1,133 @@
+"""CosmoSIS: one text file, with names on its first line, the settings in ## lines and ln Z at its end."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from nuodds.chains.priors import UNKNOWN, Prior, exponential, gaussian, log_uniform
+from nuodds.chains.readers import _shared
+from nuodds.chains.rows import TextRows, head, opened
+from nuodds.chains.run import Evidence, Run
+from nuodds.errors import InputError
+
+PRECEDENCE = 10
+# Under MPI, the Metropolis sampler writes ROOT_N.txt.
+SUFFIXES = (r"_\d+\.txt", r"\.txt")
+
+_WEIGHTED_SAMPLERS = ("polychord", "multinest", "dynesty", "nautilus", "pocomc")
+_NOT_POSTERIOR_SAMPLERS = ("grid", "apriori", "list", "star", "fisher", "maxlike", "minuit", "snake", "test")
+_DATA_OPTIONS = ("data_file", "covmat_file", "data_sets", "dataset", "spectra", "year")
+
+_Ini = dict[str, dict[str, str]]
+
+
+def recognises(root: str) -> bool:
+    return bool(_files(root))
+
+
+def read(root: str) -> Run:
+    files = _files(root)
+    lines = head(files[0], 1 << 21)
+    columns = [name.lower() for name in lines[0][1:].split()]
+    stated = dict(re.findall(r"^#(\w+)=([^\s#]*)", "\n".join(lines) + "\n" + _ending(files[0]), re.MULTILINE))
+    sampler = stated.get("sampler", "")
+    weight = next((name for name in ("weight", "log_weight") if name in columns), None)
+    probability = next((name for name in ("post", "like") if name in columns), None)
+    run = Run(
+        name=_shared.name_of(re.sub(r"\.txt(\.gz)?$", "", root)),
+        format=f"CosmoSIS {sampler}".strip(),
+        parts=[TextRows(file, len(columns)) for file in files],
+        columns=columns,
+        names_from=f"{files[0]}, line 1",
+        weight=weight,
+        weight_is_logarithm=weight == "log_weight",
+        ln_p=(probability, 1.0) if probability else None,
+        # Releases with no `prior` column left the prior's volume out of `post`.
+        stored="posterior" if probability == "post" and "prior" in columns else None,
+        sampling="nested" if sampler in _WEIGHTED_SAMPLERS else "markov",
+    )
+    with _shared.understanding(files[0]):
+        if sampler in _NOT_POSTERIOR_SAMPLERS:
+            raise InputError(f"{files[0]} is from the {sampler} sampler, which draws no posterior samples.")
+        if sampler in ("emcee", "zeus", "kombine"):
+            run.walkers = max(int(stated.get("walkers", 1)), 1)
+        if "n_varied" in stated:
+            run.sampled = columns[: int(stated["n_varied"])]
+        if "log_z" in stated and "log_z_error" in stated:
+            run.evidence = Evidence(float(stated["log_z"]), float(stated["log_z_error"]), sampler)
+        _add_priors(run, _ini(lines, "VALUES"), _ini(lines, "PRIORS"))
+        if sampler in ("multinest", "polychord") and "nsample" in stated:
+            # These append all their samples at every update; the last set is the result.
+            run.last_rows = int(stated["nsample"])
+    run.data = _data(_ini(lines, "PARAMS"))
+    return run
+
+
+def _files(root: str) -> list[Path]:
+    for file in (Path(root), _shared.existing(f"{root}.txt")):
+        if file and file.is_file() and (sampler := _sampler(file)) is not None:
+            one_of_several = sampler == "metropolis" and re.search(r"_\d+\.txt(\.gz)?$", file.name)
+            return [] if one_of_several else [file]
+    return [file for file in _shared.files_of(root, r"_\d+\.txt") if _sampler(file) == "metropolis"]
+
+
+def _sampler(file: Path) -> str | None:
+    """The sampler's name, empty if it is not stated, or None if this is not a CosmoSIS file."""
+    lines = head(file, 1 << 16)
+    if not lines or not re.match(r"#\s*\w+--\S", lines[0]):
+        return None
+    return next((line.partition("=")[2] for line in lines if line.startswith("#sampler=")), "")
+
+
+def _ending(file: Path) -> str:
+    with opened(file) as stream:
+        stream.seek(max(stream.seek(0, 2) - 4096, 0))
+        return stream.read().decode(errors="replace")
+
+
+def _ini(lines: list[str], name: str) -> _Ini:
+    sections: _Ini = {}
+    inside, section = False, ""
+    for line in (line[2:].strip() for line in lines if line.startswith("##")):
+        if line.endswith(f"_OF_{name}_INI"):
+            inside = line.startswith("START")
+        elif inside and line.startswith("["):
+            section = line.strip("[]").lower()
+        elif inside and "=" in line:
+            key, _, value = line.partition("=")
+            sections.setdefault(section, {})[key.strip().lower()] = re.split("[;#]", value)[0].strip()
+    return sections
+
+
+def _add_priors(run: Run, values: _Ini, priors: _Ini) -> None:
+    for section, entries in values.items():
+        for key, text in entries.items():
+            name, words = f"{section}--{key}", text.split()
+            if len(words) > 1 and float(words[0]) < float(words[-1]):
+                run.priors[name] = _prior(float(words[0]), float(words[-1]), priors.get(section, {}).get(key))
+            elif words and re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", words[0], re.IGNORECASE):
+                run.fixed[name] = float(words[0])
+    if run.sampled is None and run.priors:
+        run.sampled = [name for name in run.columns if name in run.priors]
+
+
+def _prior(lower: float, upper: float, text: str | None) -> Prior:
+    family, *words = (text or f"uniform {lower} {upper}").lower().split()
+    if family.startswith(("gau", "nor")):
+        return gaussian(float(words[0]), float(words[1]), lower, upper)
+    if family.startswith(("uni", "one")):
+        kind = Prior if family.startswith("uni") else log_uniform
+        return kind(max(lower, float(words[0])), min(upper, float(words[1])))
+    if family.startswith("exp"):
+        return exponential(float(words[0]), lower, upper)
+    return Prior(lower, upper, UNKNOWN)
+
+
+def _data(settings: _Ini) -> tuple[str, ...]:
+    modules = settings.get("pipeline", {}).get("modules", "").lower().split()
+    names = []
+    for options in (settings.get(module, {}) for module in modules):
+        file = options.get("file", "")
+        described = [PurePosixPath(options[key]).parts[-2:] for key in _DATA_OPTIONS if options.get(key)]
+        if described or "like" in file.lower():
+            names.append(" ".join([PurePosixPath(file).stem, *("/".join(parts) for parts in described)]))
+    return tuple(sorted(names))

@@ -1,0 +1,219 @@
+"""ln Z from posterior samples, by reciprocal importance sampling (Gelfand & Dey 1994).
+
+For any function g that vanishes outside the posterior's support, Z = ∫g / ⟨g/p⟩, with p the unnormalised
+posterior and the mean over its samples. The closer g is to p, the smaller the error. Here ln g is a
+polynomial regressed on the stored ln p of one half of the chain, cut to where that half has been; the mean
+is over the other half, and then the halves change places. ∫g is by Monte Carlo, so walls cost nothing.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from nuodds.chains.statistics import error_of_mean, smooth_quantiles
+from nuodds.errors import UntrustedError
+from nuodds.results import Array
+
+_TRAINING_ROWS = 8000
+_TEST_ROWS = 25_000
+_DRAWS = 20_000
+_MOST_TERMS = 340
+_ROWS_PER_TERM = 8
+_MOST_PARAMETERS = 70
+_LARGEST_ERROR = 0.5
+_POSTERIOR_SHARES = (0.97, 0.85, 0.6, 0.3)
+
+
+def reciprocal_evidence(
+    points: Array, ln_p: Array, weights: Array, *, independent: bool, seed: int = 0
+) -> tuple[float, float]:
+    """ln Z and its error, from samples (rows) of the sampled parameters and their unnormalised ln posterior."""
+    count, dimensions = points.shape
+    if dimensions > _MOST_PARAMETERS:
+        raise UntrustedError(f"Evidence from samples is limited to {_MOST_PARAMETERS} parameters. Use nested sampling.")
+    rows, random = np.arange(count), np.random.default_rng(seed)
+    halves = (rows[::2], rows[1::2]) if independent else (rows[: count // 2], rows[count // 2 :])
+    peak = ln_p.max()
+    estimates = []
+    for train, test in (halves, halves[::-1]):
+        test = test[:: -(-len(test) // _TEST_ROWS)]
+        target = _Target(points[train], ln_p[train] - peak, weights[train], random)
+        estimates.append(target.estimate(points[test], ln_p[test] - peak, weights[test], independent))
+    ln_evidence, errors, tilts, tilt_errors = np.array(estimates).T
+    error = math.hypot(*errors) / 2
+    # The core and the outskirts of g must give one answer. What chance cannot explain joins the error.
+    excess = tilts.mean() ** 2 - (3 * math.hypot(*tilt_errors) / 2) ** 2
+    error = math.sqrt(error**2 + max(excess, 0))
+    if not error < _LARGEST_ERROR:
+        raise UntrustedError(
+            "The samples do not pin the evidence down: the chain is too short, or its probability column is "
+            "not that of the sampled columns. Run it longer, check --sampled, or use nested sampling."
+        )
+    return float(peak + ln_evidence.mean()), error
+
+
+def whitening(points: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean, and the lower Cholesky factor of the covariance."""
+    mean = np.average(points, axis=0, weights=weights)
+    covariance = ((points - mean).T * weights) @ (points - mean) / weights.sum()
+    scale = np.sqrt(np.diag(covariance))
+    if not scale.all() or np.linalg.eigvalsh(covariance / np.outer(scale, scale))[0] < 1e-9:
+        raise UntrustedError(
+            "The sampled columns depend on one another, or the chain is too short. Name only the sampled "
+            "ones with --sampled."
+        )
+    return mean, np.linalg.cholesky(covariance)
+
+
+class _Values(NamedTuple):
+    white: Array
+    ln_g: Array
+    ln_proposal: Array
+    leverage: Array
+
+
+@dataclass
+class _Polynomial:
+    """All terms up to one degree; where that is low, the higher powers of each coordinate too."""
+
+    dimensions: int
+    degree: int
+    powers: bool
+
+    def terms(self, white: Array, standard: Array) -> Array:
+        """Terms by rows, points by columns."""
+        white = np.ascontiguousarray(white.T)
+        rows: dict[tuple[int, ...], Array] = {(): np.ones(white.shape[1], white.dtype)}
+        for degree in range(1, self.degree + 1):
+            for key in combinations_with_replacement(range(self.dimensions), degree):
+                rows[key] = rows[key[:-1]] * white[key[-1]]
+        extra = []
+        for coordinates in (white, np.ascontiguousarray(standard.T[1:])) * self.powers:
+            squares = coordinates * coordinates
+            extra += [*squares * coordinates] * (self.degree < 3) + [*squares * squares]
+        return np.array([*rows.values(), *extra])
+
+    @classmethod
+    def for_rows(cls, dimensions: int, rows: int) -> "_Polynomial":
+        affordable = rows / _ROWS_PER_TERM
+        for degree in (4, 3):
+            if math.comb(dimensions + degree, degree) <= min(affordable, _MOST_TERMS):
+                return cls(dimensions, degree, degree == 3)
+        quadratic = math.comb(dimensions + 2, 2)
+        if rows < 2 * quadratic:
+            raise UntrustedError(f"The chain is too short for an evidence in {dimensions} dimensions. Run it longer.")
+        return cls(dimensions, 2, quadratic + 4 * dimensions <= rows / 3)
+
+
+class _Target:
+    """g, and draws from a Gaussian proposal with which to integrate it."""
+
+    def __init__(self, points: Array, ln_p: Array, weights: Array, random: np.random.Generator) -> None:
+        dimensions = points.shape[1]
+        self._mean, factor = whitening(points, weights)
+        self._unmix, self._scale = np.linalg.inv(factor).T, np.linalg.norm(factor, axis=1)
+        self._breadth = 1 + 0.5 / dimensions
+        self._ln_norm = np.log(np.diag(factor) * self._breadth * math.sqrt(2 * math.pi)).sum()
+        # Thin by weight. An irrational offset keeps the picks off the boundaries between rows.
+        positions = (np.arange(_TRAINING_ROWS) + 1 / math.pi) / _TRAINING_ROWS * weights.sum()
+        picks = np.searchsorted(np.cumsum(weights), positions)
+        moved = np.r_[True, (points[picks[1:]] != points[picks[:-1]]).any(axis=1)]
+        weights = np.diff(np.r_[np.flatnonzero(moved), len(picks)]) / len(picks)
+        points, ln_p = points[picks[moved]], ln_p[picks[moved]]
+        # No wall that the samples respect can lie inside their own box.
+        self._box = points.min(axis=0), points.max(axis=0)
+        self._regress(points, ln_p, weights)
+
+        trained = self._values(points)
+        self._cap = _quantile(trained.ln_g - trained.ln_proposal, weights, 0.98)
+        self._least_proposal = _quantile(trained.ln_proposal, weights, 0.005)
+        self._most_leverage = _quantile(trained.leverage, weights, 0.995) * 1.5
+        self._cuts: list[tuple[Array, float]] = []
+        variances = {}
+        for share in _POSTERIOR_SHARES:
+            self._level = _quantile(trained.ln_g, weights, 1 - share)
+            ratios = self._ratios(trained, ln_p)
+            variances[self._level] = weights @ ratios**2 / (weights @ ratios) ** 2
+        self._level = min(variances, key=variances.__getitem__)
+        self._core = _quantile(trained.ln_g[trained.ln_g >= self._level], weights[trained.ln_g >= self._level], 0.5)
+
+        draws = self._mean + self._breadth * random.standard_normal((_DRAWS, dimensions)) @ factor.T
+        self._drawn = self._values(draws)
+        self._cut_at_hidden_walls(trained.white, weights * self._ratios(trained, ln_p))
+
+    def estimate(self, points: Array, ln_p: Array, weights: Array, independent: bool) -> tuple[float, ...]:
+        """ln Z and its error; then ln Z from the core less that from the outskirts, and its error."""
+        values, weights = self._values(points), weights / weights.sum()
+        ratios, drawn = self._ratios(values, ln_p), self._drawn_ratios()
+        sides = (
+            (drawn, np.full(_DRAWS, 1 / _DRAWS), self._drawn.ln_g > self._core, True),
+            (ratios, weights, values.ln_g > self._core, independent),
+        )
+        found = []
+        for series, shares, in_core, alone in sides:
+            core, outskirts = shares @ (series * in_core), shares @ (series * ~in_core)
+            if not (core > 0 and outskirts > 0):
+                return math.nan, math.inf, 0.0, 0.0
+            tilt = series * np.where(in_core, 1 / core, -1 / outskirts)
+            errors = [error_of_mean(s, shares, independent=alone) for s in (series / (core + outskirts), tilt)]
+            found.append((math.log(core + outskirts), math.log(core / outskirts), *errors))
+        (ln_integral, tilt_drawn, *drawn_errors), (ln_mean, tilt_seen, *seen_errors) = found
+        error, tilt_error = np.hypot(drawn_errors, seen_errors)
+        return ln_integral + self._ln_norm - ln_mean, error, tilt_drawn - tilt_seen, tilt_error
+
+    def _regress(self, points: Array, ln_p: Array, weights: Array) -> None:
+        self._polynomial = _Polynomial.for_rows(points.shape[1], len(points))
+        inner = ln_p >= _quantile(ln_p, weights, 0.015)
+        terms = self._terms(points[inner]).astype(float)
+        gram = terms @ terms.T
+        # The ridge only settles terms that repeat one another.
+        self._decorrelate = np.linalg.inv(np.linalg.cholesky(gram + 1e-7 * np.diag(np.diag(gram))))
+        self._coefficients = self._decorrelate @ (terms @ ln_p[inner])
+
+    def _terms(self, points: Array) -> Array:
+        centred = points - self._mean
+        white, standard = (np.clip(x, -30, 30).astype(np.float32) for x in (centred @ self._unmix, centred / self._scale))
+        return self._polynomial.terms(white, standard)
+
+    def _values(self, points: Array) -> _Values:
+        white = (points - self._mean) @ self._unmix
+        ln_g, leverage = np.full(len(points), -np.inf), np.zeros(len(points))
+        boxed = np.flatnonzero(((points >= self._box[0]) & (points <= self._box[1])).all(axis=1))
+        decorrelate = self._decorrelate.astype(np.float32)
+        for rows in np.array_split(boxed, len(boxed) // 2000 + 1):
+            terms = decorrelate @ self._terms(points[rows])
+            ln_g[rows], leverage[rows] = self._coefficients.astype(np.float32) @ terms, np.einsum("ij,ij->j", terms, terms)
+        return _Values(white, ln_g, -0.5 * (white**2).sum(axis=1) / self._breadth**2, leverage)
+
+    def _ratios(self, values: _Values, ln_density: Array) -> Array:
+        """g over a density. Leverage keeps g out of hollows where the polynomial was never tested."""
+        inside = (values.ln_g >= self._level) & (values.leverage <= self._most_leverage)
+        inside &= values.ln_proposal >= self._least_proposal
+        for direction, reach in self._cuts:
+            inside &= values.white @ direction <= reach
+        ln_ratios = np.minimum(values.ln_g, values.ln_proposal + self._cap) - ln_density
+        return np.exp(np.minimum(np.where(inside, ln_ratios, -np.inf), 100))
+
+    def _drawn_ratios(self) -> Array:
+        return self._ratios(self._drawn, self._drawn.ln_proposal)
+
+    def _cut_at_hidden_walls(self, white: Array, weights: Array) -> None:
+        """A wall across several parameters, such as w0 + wa < 0, shows as draws where no sample went."""
+        for _ in range(4):
+            drawn = self._drawn_ratios()
+            if not (drawn.any() and weights.any()):
+                return
+            direction = drawn @ self._drawn.white / drawn.sum() - weights @ white / weights.sum()
+            along = white @ direction
+            edge = _quantile(along, weights, 0.98)
+            if drawn @ (self._drawn.white @ direction > edge) < 0.05 * drawn.sum():
+                return
+            self._cuts.append((direction, _quantile(along, weights, 0.8)))
+            weights = weights * (along <= self._cuts[-1][1])
+
+
+def _quantile(values: Array, weights: Array, level: float) -> float:
+    return float(smooth_quantiles(values, weights / weights.sum(), np.array(level)))
