@@ -87,7 +87,7 @@ class _Field:
     def _white_basis(self, ells: Array, whitener: Array, basis: Array) -> tuple[Array, Array]:
         """The basis spectra that reach these ℓ, as (element, ℓ, basis spectrum), and which they are."""
         spectra = basis[:, self._positions(ells)]
-        used = spectra.any(axis=1)
+        used = np.flatnonzero(spectra.any(axis=1))
         return np.einsum(
             "ijl,kjl->ilk", whitener, spectra[used].reshape(-1, len(self.names), len(ells))
         ), used
@@ -136,6 +136,8 @@ class _FullSky:
             size, determinant = 2, tt * ee
             determinant -= np.square(te, out=te)
             adjugate_trace = np.maximum(np.add(tt, ee, out=tt), 2 * _FLOOR**0.5, out=tt)
+            # Only two negative variances can break this bound.
+            np.minimum(determinant, np.square(adjugate_trace, out=ee), out=determinant)
         np.maximum(determinant, _FLOOR, out=determinant)
         value = adjugate_trace / determinant
         value += np.log(determinant, out=determinant)

@@ -28,7 +28,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 _MPI_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 
-_mpi_executors: list[Executor] = []
+_mpi_executors: list[Any] = []
 """Holds the other ranks while `mpi_root` is open."""
 
 

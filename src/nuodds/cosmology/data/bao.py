@@ -178,7 +178,8 @@ def _covariance_beside(mean_file: Path) -> Path:
 
 
 def _read_mean(path: Path) -> tuple[tuple[float, ...], tuple[str, ...], Array]:
-    redshifts, quantities, values = [], [], []
+    redshifts, quantities = [], []
+    values: list[float] = []
     for place, cells in read_rows(path):
         if cells[0].startswith("#") or (not values and not _is_measurement(cells)):
             continue

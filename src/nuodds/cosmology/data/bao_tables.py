@@ -119,7 +119,7 @@ def _cmass() -> Grid:
 
     across, along, probability = _square("bao_6df_dr11/sdss_DR11CMASS_consensus.dat")
     # The file pads its measured part with zeros.
-    rows = columns = slice(21, 257)
+    rows = columns = slice(22, 258)
     probability = probability[rows, columns] / probability.max()
     axes = (across[rows] * 1359.72 / 149.28, along[columns] * LIGHT_SPEED / (93.558 * 149.28))
     bilinear = RectBivariateSpline(*axes, probability, kx=1, ky=1)

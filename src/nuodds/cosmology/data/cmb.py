@@ -25,8 +25,8 @@ _EE_ELLS = np.arange(2, 30)
 _EE_STEP = 1e-4
 _EE_RANGE = (-0.002, 0.3)
 """In μK². The tables start at zero, but an emulated spectrum may fall a little short of that."""
-_EE_PIVOT = 0.04
-_EE_DEGREE = 8
+_EE_PIVOT = 0.08
+_EE_DEGREE = 10
 
 
 def projection(windows: Iterable[Window]) -> Any:
@@ -161,8 +161,8 @@ class LowEllEE:
         power = (np.arange(len(table)) + below[0] + 0.5) * _EE_STEP
         design = np.vander(_ee_variable(power), _EE_DEGREE + 1, increasing=True)
         # Most weight goes where spectra lie. Far above that, the tables are simulation noise.
-        reach = np.interp(_EE_ELLS, (2, 6, 12, 29), (0.08, 0.06, 0.02, 0.03))
-        weights = 1 / (1 + (power[:, None] / reach) ** 2)
+        reach = np.interp(_EE_ELLS, (2, 5, 7, 12, 29), (0.06, 0.06, 0.03, 0.012, 0.04))
+        weights = (1 + (power[:, None] / reach) ** 2) ** -1.5 + 0.3 * (reach / _EE_RANGE[1]) ** 2
         coefficients = [
             np.linalg.lstsq(design * weight[:, None], column * weight)[0]
             for column, weight in zip(table.T, weights.T, strict=True)

@@ -25,7 +25,7 @@ _SAME_REDSHIFT = 0.05
 def select(names: Sequence[PathLike]) -> tuple[DataSet, ...]:
     """The data sets behind names, bundles, inline Gaussians and users' files. A repeated part counts once."""
     parts: dict[str, str] = {}
-    for given in map(os.fspath, names):
+    for given in map(str, names):
         name = given.strip().lower()
         if name in BUNDLES:
             parts |= {part: name for part in BUNDLES[name].parts if part not in parts}

@@ -35,10 +35,12 @@ class Layout(NamedTuple):
     lowest_redshift: float = 0.0
 
 
+_DOVEKIE = Layout("zhd", "mu", "muerr")
 _LAYOUTS = (
     Layout("zhd", "m_b_corr", None, 0.01),  # Pantheon+
     Layout("zhd", "mu", "muerr_final"),  # DES-Y5
-    Layout("zhd", "mu", None, 0.01),  # DES-Dovekie
+    _DOVEKIE,
+    Layout("zhd", "mu", None),
     Layout("zcmb", "mb", "dmb"),  # Pantheon, and Union3, whose errors are zero
     Layout("zcmb", "mb", None),
 )
@@ -137,9 +139,15 @@ def is_supernova_table(path: Path) -> bool:
 def read_sample(table: Path, covariance_file: Path, peculiar_redshift: float | None = 0.0) -> Sample:
     """`peculiar_redshift` is Cobaya's `pecz`, which only Pantheon's layout uses; None is its default."""
     layout, (redshifts, heliocentric, magnitudes, errors) = _read_columns(table)
-    covariance = (_read_inverse if covariance_file.suffix == ".npz" else read_covariance)(covariance_file)
+    is_inverse = covariance_file.suffix == ".npz"
+    if layout is _DOVEKIE and not is_inverse:
+        raise InputError(
+            f"{table} has a MUERR column, which {covariance_file} may or may not include. "
+            "Rename it MUERR_FINAL to have it added to the diagonal, or else remove it."
+        )
+    covariance = _read_inverse(covariance_file) if is_inverse else read_covariance(covariance_file)
     check_size(covariance, len(redshifts), str(covariance_file))
-    variances = errors**2
+    variances = np.zeros_like(errors) if is_inverse else errors**2
     if layout.error == "dmb" and errors.any():
         peculiar = 0.001 if peculiar_redshift is None else peculiar_redshift
         variances += (
@@ -148,7 +156,7 @@ def read_sample(table: Path, covariance_file: Path, peculiar_redshift: float | N
     kept = np.flatnonzero(redshifts > layout.lowest_redshift)
     if len(kept) < 2:
         raise InputError(f"{table} has under two supernovae above z = {layout.lowest_redshift}. Give more.")
-    covariance = covariance[kept][:, kept]
+    covariance = covariance.take(kept, axis=0).take(kept, axis=1)
     covariance[np.diag_indices(len(kept))] += variances[kept]
     magnitudes = magnitudes - _MAGNITUDES_PER_LN * np.log1p(heliocentric)
     return Sample(redshifts[kept], magnitudes[kept], covariance, str(covariance_file))

@@ -132,7 +132,7 @@ def compress(design: Array, centre: Array) -> dict[str, Array]:
     """Rewrite |design · x − centre|² as |rows · x − centre′|² + constant, with no more rows than unknowns."""
     used = design.any(axis=0)
     count = min(len(design), int(used.sum()))
-    triangle = np.linalg.qr(np.column_stack([design[:, used], centre]), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.column_stack([design[:, used], centre]), mode="r"))
     rows = np.zeros((count, design.shape[1]))
     rows[:, used] = triangle[:count, :-1]
     within, beyond = np.split(triangle[:, -1].copy(), [count])

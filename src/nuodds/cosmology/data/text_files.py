@@ -1,6 +1,7 @@
 """Reading users' data files: tables with words among their numbers, and covariances of any size."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from nuodds.files import read_text
 from nuodds.results import Array
 from nuodds.text_table import read_table
 
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _LARGE_BYTES = 200_000
 _MAX_MEGABYTES = 1000
 
@@ -22,17 +24,14 @@ def read_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
         line = line[:1] + line[1:].partition("#")[0]
         separator = next((mark for mark in ";|" if mark in line), None)
         # A comma parts the cells unless spaces or tabs do, in which case it is a decimal mark.
-        if not separator and "," in line and (line.startswith("#") or "," in _outside_numbers(line)):
+        if not separator and "," in line and _is_comma_separated(line):
             separator = ","
-        cells = [cell.strip() for cell in line.split(separator)]
-        filled = [index for index, cell in enumerate(cells) if cell]
-        if filled:
-            yield f"{path}, line {count}", cells[filled[0] : filled[-1] + 1]
+        if line := line.strip(f" \t{separator or ''}"):
+            yield f"{path}, line {count}", list(map(str.strip, line.split(separator)))
 
 
-def _outside_numbers(line: str) -> str:
-    words = line.split()
-    return "".join(word for word in words if not word.lstrip("-+").replace(",", "", 1)[:-1].isdigit())
+def _is_comma_separated(line: str) -> bool:
+    return any("," in word and not _DECIMAL_COMMA.fullmatch(word) for word in line.split())
 
 
 def number(cell: str, place: str) -> float:

@@ -1,0 +1,89 @@
+import math
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from nuodds.cosmology.parallel import TaskFailure, run_tasks
+from nuodds.errors import InputError
+
+# With no `__main__` guard, as people write them.
+SLEEPER = """
+import os, time
+from nuodds.cosmology.parallel import run_tasks
+for _, process in run_tasks(lambda seconds: time.sleep(seconds) or os.getpid(), [0, 600, 600], workers=1):
+    print(process, flush=True)
+"""
+RANKS = """
+import math, os
+from nuodds.cosmology.parallel import mpi_root, run_tasks
+with mpi_root():
+    print([str(outcome)[:10] for _, outcome in sorted(run_tasks(math.sqrt, [4, -1, 9]))])
+    print("1" in dict(run_tasks(os.getenv, ["PMI_RANK", "OMPI_COMM_WORLD_RANK"])).values())
+    raise SystemExit(3)
+"""
+
+
+def test_any_executor_gives_the_same_results():
+    expected = {0: 2.0, 2: 3.0}
+    with ThreadPoolExecutor(2) as threads:
+        for options in ({"workers": 1}, {"workers": 2}, {"executor": threads}):
+            outcomes = dict(run_tasks(math.sqrt, [4, -1, 9], **options))
+            assert outcomes.pop(1).reason.startswith("ValueError")
+            assert outcomes == expected
+    assert list(run_tasks(math.sqrt, [])) == []
+    with pytest.raises(InputError, match="1 or more"):
+        run_tasks(math.sqrt, [1], workers=0)
+
+
+def test_a_dying_worker_costs_only_its_task(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+
+    def work(task):
+        if task == 1:
+            os._exit(1)
+        time.sleep(0.1)
+        return os.environ["OMP_NUM_THREADS"]
+
+    outcomes = dict(run_tasks(work, range(5), workers=2))
+    failure = outcomes.pop(1)
+    assert isinstance(failure, TaskFailure) and failure.worker_died
+    assert outcomes == dict.fromkeys([0, 2, 3, 4], "1")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_stopping_leaves_no_worker(tmp_path, stop):
+    (tmp_path / "script.py").write_text(SLEEPER)
+    with subprocess.Popen(
+        [sys.executable, tmp_path / "script.py"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert int(process.stdout.readline()) != process.pid
+            process.send_signal(getattr(signal, stop))
+            # The worker shares the pipe, so this returns only once it has gone too.
+            process.communicate(timeout=30)
+        finally:
+            process.kill()
+    assert process.returncode != 0
+
+
+def test_two_mpi_ranks(tmp_path):
+    pytest.importorskip("mpi4py")
+    mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+    if not mpiexec:
+        pytest.skip("needs mpiexec")
+    (tmp_path / "script.py").write_text(RANKS)
+    command = [mpiexec, "-n", "2", sys.executable, tmp_path / "script.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.stdout.splitlines() == ["['2.0', 'ValueError', '3.0']", "True"]
+    assert done.returncode == 3
