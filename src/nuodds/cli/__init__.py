@@ -5,6 +5,7 @@ from importlib import import_module
 
 import typer
 
+from nuodds.cosmology.parallel import mpi_root
 from nuodds.errors import NuoddsError, unknown_name
 from nuodds.version import __version__
 
@@ -27,7 +28,8 @@ COMMANDS = (
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        _run(arguments)
+        with mpi_root():
+            _run(arguments)
     except NuoddsError as error:
         print(f"nuodds: {error}", file=sys.stderr)
         sys.exit(2)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nuodds.cosmology.background import solve_background
-from nuodds.cosmology.parameters import DISTINCT_MASSES, Point
+from nuodds.cosmology.parameters import DISTINCT_MASSES, PARAMETERS, Point
 from nuodds.cosmology.theory import GROWTH_REDSHIFTS, LMAX, growth_interpolation
 from nuodds.errors import InputError
 from nuodds.results import Array
@@ -30,6 +30,8 @@ def import_camb() -> ModuleType:
         import camb
     except ImportError:
         raise InputError("This needs CAMB. Install nuodds with its extra: pip install '.[camb]'.") from None
+    # They go to standard output, which belongs to the result.
+    camb.config.print_fortran_warnings = False
     return camb
 
 
@@ -80,17 +82,30 @@ def set_distinct_masses(parameters: Any, masses: Sequence[float]) -> None:
     parameters.nu_mass_numbers = [1] * len(densities)
 
 
-class CambTheory:
-    """One run of CAMB, as a `Theory` of one sample."""
+def run_camb(point: Point) -> dict[str, Array]:
+    """All that is slow to compute, as plain arrays that a worker can return and a file can hold."""
+    results = import_camb().get_results(camb_parameters(point))
+    tt, ee, bb, te = results.get_total_cls(LMAX, CMB_unit="muK").T
+    return {
+        "parameters": np.array([point[name] for name in PARAMETERS]),
+        "spectra": np.array([tt, te, ee, bb, results.get_lens_potential_cls(LMAX)[:, 0]], dtype=np.float32),
+        "rdrag": np.array(results.get_derived_params()["rdrag"]),
+        "sigma8": results.get_sigma8()[::-1],
+        "fsigma8": results.get_fsigma8()[::-1],
+    }
 
-    def __init__(self, point: Point) -> None:
+
+class CambTheory:
+    """One run of CAMB, as a `Theory` of one sample. `output` is `run_camb(point)`, if that is at hand."""
+
+    def __init__(self, point: Point, output: dict[str, Array] | None = None) -> None:
+        output = output or run_camb(point)
         self.point = point
-        self._results = import_camb().get_results(camb_parameters(point))
-        tt, ee, bb, te = self._results.get_total_cls(LMAX, CMB_unit="muK").T
-        self.spectra = np.array([tt, te, ee, bb, self._results.get_lens_potential_cls(LMAX)[:, 0]])
+        self._results = import_camb().get_background(camb_parameters(point), no_thermo=True)
+        self.spectra = output["spectra"].astype(float)
         self.hubble_constant = np.array([self._results.Params.H0])
-        self.rdrag = np.array([self._results.get_derived_params()["rdrag"]])
-        self.growth = np.array([self._results.get_sigma8()[::-1], self._results.get_fsigma8()[::-1]])
+        self.rdrag = output["rdrag"].reshape(1)
+        self.growth = np.array([output["sigma8"], output["fsigma8"]])
         """σ8 and fσ8 at GROWTH_REDSHIFTS."""
 
     def transverse_distance(self, redshifts: tuple[float, ...]) -> Array:

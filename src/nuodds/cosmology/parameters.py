@@ -70,6 +70,15 @@ DERIVED = {
 }
 """Symbol and LaTeX of each derived parameter. Ω_m counts massive neutrinos; r_d is in Mpc."""
 
+_SPECTRUM = {
+    "ordering": ("ordering", r"\mathrm{ordering}"),
+    "lightest": ("m_lightest", r"m_\mathrm{lightest}"),
+    "m1": ("m1", "m_1"),
+    "m2": ("m2", "m_2"),
+    "m3": ("m3", "m_3"),
+    "chi2": ("χ²", r"\chi^2"),
+}
+
 _SYNONYMS = {"w0": "w", "omegak": "omk", "neff": "nnu", "theta": "theta_MC_100", "sum": "mnu"}
 
 
@@ -85,6 +94,13 @@ def parameter_name(text: str) -> str:
             "A measurement of H0 goes in as data: --data H0=73.0+-1.0."
         )
     raise unknown_name("parameter", text, PARAMETERS)
+
+
+def labels(name: str) -> tuple[str, str]:
+    """The symbol and the LaTeX of any column of a fit's samples."""
+    if name in PARAMETERS:
+        return PARAMETERS[name].symbol, PARAMETERS[name].latex
+    return (DERIVED | _SPECTRUM)[name]
 
 
 def default_point() -> Point:

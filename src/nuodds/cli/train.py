@@ -1,0 +1,27 @@
+from typing import Annotated, Any
+
+from typer import Option
+
+from nuodds.api.train import train
+from nuodds.cli.fit_options import data_options, engine_options, parameter_options, survey_options
+from nuodds.cli.options import with_options
+from nuodds.cli.show import delivered, progress_display
+from nuodds.results import Result
+
+
+@delivered
+@with_options(data_options, parameter_options, survey_options, engine_options)
+def command(
+    output: Annotated[str, Option(metavar="FILE", help="Where to write the emulator.")],
+    extend: Annotated[
+        bool, Option("--extend", help="Add to the shipped emulator, or to --emulator.")
+    ] = False,
+    calls: Annotated[
+        int | None, Option(metavar="N", help="Runs of CAMB. [default: 1600, or 90 to extend]")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
+    **options: Any,
+) -> Result:
+    """Build an emulator from CAMB, or extend one over a posterior. Run it again to resume."""
+    with progress_display() as progress:
+        return train(output, extend=extend, calls=calls, overwrite=overwrite, progress=progress, **options)

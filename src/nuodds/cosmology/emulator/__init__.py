@@ -1,0 +1,1 @@
+"""CAMB's spectra as sparse polynomials in physical features."""

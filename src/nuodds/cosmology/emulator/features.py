@@ -1,0 +1,109 @@
+"""The variables of the emulator's polynomials: combinations in which spectra are nearly linear.
+
+Each is of order one over the training set. Those of an extension vanish with it, so a smaller model skips their
+terms. Stored emulators depend on these definitions: add a feature under a new name, never change one.
+"""
+
+import numpy as np
+
+from nuodds.cosmology.background import (
+    MASS_PER_DENSITY,
+    PHOTON_DENSITY,
+    RELATIVISTIC_DENSITY,
+    Background,
+    active_masses,
+    cold_fraction,
+    is_lambda_flat,
+    solve_background,
+    sterile_species,
+)
+from nuodds.cosmology.parameters import STANDARD_NEFF, Point
+from nuodds.results import Array
+
+MASS = "mass"
+
+_STERILE_HALF_COLD_MASSES = (0.01, 0.1, 0.5, 5.0, 20.0)
+_STERILE_COLD_AT_EQUALITY = 1.8
+_GROWTH_REDSHIFTS = (0.0, 1.0, 3.0)
+
+
+def features(point: Point, background: Background, helium_fit: Array) -> dict[str, Array]:
+    """The features that do not vanish. MASS has one row for each distinct active mass."""
+    extra_species = point["nnu"] - STANDARD_NEFF
+    helium = _helium_excess(point, helium_fit)
+    cold = point["ombh2"] + point["omch2"]
+    radiation = PHOTON_DENSITY + RELATIVISTIC_DENSITY * point["nnu"]
+    found = {}
+
+    if np.any(point["meffsterile"]):
+        # A heavy sterile state is cold dark matter to the CMB, a light one radiation. What it does beyond
+        # that is linear in its density, times smooth steps in its mass.
+        density, mass = point["meffsterile"] / MASS_PER_DENSITY, point["meffsterile"] / sterile_species(point)
+        early = cold_fraction(3.5 * mass / _STERILE_COLD_AT_EQUALITY)
+        cold = cold + density * early
+        found["sterile"] = density * (1 - early) / 0.003
+        for half_cold in _STERILE_HALF_COLD_MASSES:
+            found[f"sterile {half_cold} eV"] = (
+                density * (cold_fraction(3.5 * mass / half_cold) - early) / 0.002
+            )
+
+    # Below the standard N_eff, CAMB cools the active states, so the same mass gives less density.
+    dilution = np.minimum(point["nnu"] / STANDARD_NEFF, 1) ** 0.75
+    size = len(background.h)
+    masses = np.array([np.broadcast_to(mass, size) for mass in active_masses(point)])
+    depth = point["tau"] * np.sqrt(background.matter / 0.143) * 0.0224 / point["ombh2"] / (1 - helium)
+    found |= {
+        MASS: np.log((3 * masses * dilution + 0.15) / 0.3),
+        "baryons": np.log(point["ombh2"] / 0.0224) / 0.025,
+        "equality": np.log(cold / radiation / 3405) / 0.03,
+        "peaks": (background.theta_mc_100 - 1.041 + 0.002 * extra_species - 0.035 * helium) / 0.001,
+        "tau": (point["tau"] - 0.06) / 0.04,
+        "reionisation": np.log((depth + 0.02) / 0.08) / 0.4,
+        "amplitude": (np.exp(point["logA"] - 3.05) * point["Alens"] - 1) / 0.1,
+        "tilt": (point["ns"] - 0.965 - 0.03 * extra_species - 0.35 * helium) / 0.015,
+    }
+    optional = {
+        "species": extra_species / 0.5,
+        "helium": helium / 0.03,
+        "running": point["nrun"] / 0.02,
+        "tensors": point["r"] / 0.2,
+        "lensing": (1 - 1 / np.maximum(point["Alens"], 0.1)) / 0.15,
+    }
+    found |= {name: value for name, value in optional.items() if np.any(value)}
+    if not is_lambda_flat(point):
+        found |= _late_time_features(point, background)
+    return found
+
+
+def _late_time_features(point: Point, background: Background) -> dict[str, Array]:
+    """How growth and distances differ from those of flat ΛCDM with the same early universe and peaks."""
+    flat_point = {name: value for name, value in point.items() if name != "H0"}
+    flat_point |= {"omk": 0.0, "w": -1.0, "wa": 0.0, "theta_MC_100": background.theta_mc_100}
+    flat = solve_background(flat_point, len(background.h))
+    today, middle, early = background.growth_suppression(_GROWTH_REDSHIFTS) - flat.growth_suppression(
+        _GROWTH_REDSHIFTS
+    )
+    near, far = np.log(background.transverse_distance((0.7, 2.5)) / flat.transverse_distance((0.7, 2.5)))
+    found = {
+        "growth today": today / 0.08,
+        "growth at z=1": middle / 0.03,
+        "growth at z=3": early / 0.01,
+        "hubble": np.log(background.h / flat.h) / 0.15,
+        "distance to z=0.7": near / 0.07,
+        "distance to z=2.5": far / 0.03,
+    }
+    if np.any(point["omk"]):
+        found["curvature"] = background.curvature / 0.008
+    return found
+
+
+def helium_terms(ombh2: Array, nnu: Array) -> Array:
+    """The terms of the fit to the helium fraction that nucleosynthesis predicts."""
+    baryons, species = np.broadcast_arrays(np.log(ombh2 / 0.0224), nnu - STANDARD_NEFF)
+    return np.array([baryons**i * species**j for i in range(3) for j in range(4 - i)])
+
+
+def _helium_excess(point: Point, helium_fit: Array) -> Array | float:
+    if np.all(np.isnan(point["yhe"])):
+        return 0.0
+    return np.nan_to_num(point["yhe"] - helium_fit @ helium_terms(point["ombh2"], point["nnu"]))

@@ -1,0 +1,121 @@
+"""The emulator's file: a NumPy archive of plain arrays and one JSON header."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from nuodds.cosmology.emulator.blocks import SPECTRAL_BLOCKS, positions
+from nuodds.cosmology.theory import LMAX, SPECTRA
+from nuodds.errors import InputError
+from nuodds.files import PathLike, written_whole
+from nuodds.results import Array, Record
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).with_name("shipped.npz")
+
+_MAX_BYTES = 2e9
+_DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+
+
+class Header(Record, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    nuodds: str
+    camb: str
+    settings: dict[str, Any]
+    calls: int
+    parameters: tuple[str, ...]
+    """The columns of the stored training points."""
+    features: tuple[str, ...]
+    """The columns of every block's exponents."""
+    region: dict[str, tuple[float, float]]
+    """The range of each parameter, of H0 and of w + wa over which training points were left out and predicted."""
+
+
+class Emulator:
+    """A trained emulator with the reduced data sets. Arrays are read, and checked, on first use."""
+
+    def __init__(self, header: Header, arrays: Mapping[str, Array], origin: str = "in memory") -> None:
+        self.header, self.arrays, self.origin = header, arrays, origin
+
+    def block_columns(self) -> dict[str, slice]:
+        """Which of the basis spectra belong to each spectral block."""
+        ends = np.cumsum([len(self.arrays[f"{block}/coefficients"]) for block in SPECTRAL_BLOCKS])
+        return dict(zip(SPECTRAL_BLOCKS, map(slice, [0, *ends[:-1]], ends), strict=True))
+
+    @cached_property
+    def basis(self) -> Array:
+        """The basis spectra, flattened, one to a row."""
+        columns = self.block_columns()
+        basis = np.zeros((columns[SPECTRAL_BLOCKS[-1]].stop, len(SPECTRA) * (LMAX + 1)))
+        for block, rows in columns.items():
+            basis[rows, positions(block)] = self.arrays[f"{block}/components"]
+        return basis
+
+    def save(self, path: PathLike) -> None:
+        header = np.frombuffer(msgspec.json.encode(self.header), dtype=np.uint8)
+        with written_whole(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, header=header, **self.arrays)  # type: ignore[arg-type]
+
+
+class _Archive(Mapping[str, Array]):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._read: dict[str, Array] = {}
+        try:
+            self._zip = zipfile.ZipFile(path)
+        except _DAMAGE as error:
+            raise damaged(path, error) from None
+        if sum(member.file_size for member in self._zip.infolist()) > _MAX_BYTES:
+            raise InputError(f"{path} holds more than the {_MAX_BYTES / 1e9:.0f} GB that an emulator may.")
+        self._names = [name.removesuffix(".npy") for name in self._zip.namelist()]
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._read:
+            try:
+                with self._zip.open(f"{name}.npy") as member:
+                    self._read[name] = np.lib.format.read_array(member, allow_pickle=False)
+                    member.read()  # The checksum is compared at the member's end.
+            except _DAMAGE as error:
+                raise damaged(self._path, error) from None
+        return self._read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._names if name != "header")
+
+    def __len__(self) -> int:
+        return len(self._names) - 1
+
+
+def damaged(path: PathLike, error: Exception) -> InputError:
+    return InputError(
+        f"{path} is damaged or is not an emulator ({error}). Copy it again, or rebuild it with `nuodds train`."
+    )
+
+
+def load_emulator(path: PathLike | None = None) -> Emulator:
+    """The emulator in `path`, or the one that nuodds ships."""
+    file = SHIPPED if path is None else Path(path)
+    if not file.is_file():
+        raise InputError(f"There is no emulator at {file}. `nuodds train --output {file}` makes one.")
+    return _load(file.resolve(), file.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _load(file: Path, modified: int) -> Emulator:
+    arrays = _Archive(file)
+    try:
+        fields = msgspec.json.decode(arrays["header"].tobytes(), type=dict)
+        if fields.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{file} has format {fields.get('format_version')}. Upgrade nuodds to read it.")
+        return Emulator(msgspec.convert(fields, Header), arrays, "shipped" if file == SHIPPED else str(file))
+    except (msgspec.DecodeError, msgspec.ValidationError) as error:
+        raise damaged(file, error) from None

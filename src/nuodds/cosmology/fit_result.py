@@ -1,0 +1,202 @@
+"""The result of `fit` and of `forecast`."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from nuodds.cosmology.inference import Samples
+from nuodds.cosmology.parameters import labels
+from nuodds.cosmology.profile import Profile
+from nuodds.cosmology.verification import Verification
+from nuodds.errors import InputError
+from nuodds.mass_likelihood import MassLikelihood
+from nuodds.ordering.masses_result import MassesResult
+from nuodds.ordering.odds_result import OddsResult
+from nuodds.ordering.wording import ratio
+from nuodds.results import Array, Curve, Record, Result, Summary, curve
+from nuodds.tables import Cell, Table, format_cell
+
+_DENSITY_BINS = 50
+
+
+class Diagnostics(Record, frozen=True, kw_only=True):
+    evaluations: int
+    pareto_k: float
+    largest_weight: float
+    """As a share of the whole."""
+    curve_error: float | None
+    """The largest sampling error of ln L(Σ), out to where L has fallen by e^−8."""
+    emulator_chi2_error: float
+    """The rms over the posterior, estimated from the errors of left-out training points."""
+    sum_limit_error: float | None
+    """The sampling error of the 95% limit on Σ, in eV."""
+
+
+class OrderingPosterior(Record, frozen=True, kw_only=True):
+    """The posterior of the ordering as a parameter of the fit."""
+
+    prior: str
+    probability_normal: float
+    ln_bayes_factor: float
+    ln_bayes_factor_error: float
+    ln_cosmology_factor: float
+    """The part that the fitted data contribute."""
+
+
+class ExpectedOdds(Record, frozen=True, kw_only=True):
+    """ln of the factor by which a survey would multiply the odds, against the true Σ in each true ordering."""
+
+    prior: str
+    normal: Curve
+    inverted: Curve
+    largest_error: float
+
+
+class FitResult(Result, frozen=True, kw_only=True, tag="fit", dict=True):
+    model: str
+    data: str
+    mass_scheme: str
+    """`degenerate`, `normal`, `inverted` or `either`."""
+    priors: dict[str, tuple[float, float]]
+    """The range of each sampled parameter."""
+    fixed: dict[str, float]
+    parameters: dict[str, Summary]
+    densities: dict[str, Curve]
+    ln_evidence: float
+    ln_evidence_error: float
+    effective_samples: float
+    diagnostics: Diagnostics
+    mass_likelihood: MassLikelihood | None = None
+    odds: OddsResult | None = None
+    """None where Σ is fixed."""
+    ordering: OrderingPosterior | None = None
+    masses: MassesResult | None = None
+    """Mass fractions, m_β and m_ββ, where three distinct masses were fitted."""
+    profile: Profile | None = None
+    verification: Verification | None = None
+
+    @property
+    def samples(self) -> Samples:
+        """The weighted samples, which JSON leaves out."""
+        if "samples" not in vars(self):
+            raise InputError("A stored result has no samples. Run the fit again, or read its --output chain.")
+        return vars(self)["samples"]
+
+    def keep(self, samples: Samples) -> None:
+        vars(self)["samples"] = samples
+
+    def headline(self) -> str:
+        text = f"{self.model}, fitted to {self.data}"
+        if total := self.parameters.get("mnu"):
+            spectrum = {"degenerate": "three equal masses", "either": "either ordering"}
+            text += f": Σ < {total.upper_limit:.3g} eV (95%, {spectrum.get(self.mass_scheme, f'{self.mass_scheme} ordering')})"
+        text += f". ln Z = {self.ln_evidence:.2f} ± {self.ln_evidence_error:.2f}."
+        return (
+            f"{text} {self.odds.headline().replace(f' from {self.odds.inputs()}', '')}" if self.odds else text
+        )
+
+    def tables(self) -> list[Table]:
+        tables = [self._parameters(), self._ordering(), self._profile(), self._verification()]
+        tables += self.masses.tables() if self.masses else []
+        tables += self.odds.tables() if self.odds else []
+        return [table for table in tables if table.rows]
+
+    def _parameters(self) -> Table:
+        rows = []
+        for name, summary in self.parameters.items():
+            places = max(0, 1 - math.floor(math.log10(summary.sd or 1)))
+            values = (summary.mean, summary.sd, summary.lower, summary.upper, summary.upper_limit)
+            rows.append((name, labels(name)[0], *(f"{value:.{places}f}" for value in values)))
+        found = self.diagnostics
+        note = (
+            f"{self.effective_samples:.0f} effective samples of {found.evaluations}; Pareto k = {found.pareto_k:.2f}, "
+            f"largest weight {found.largest_weight:.1e}. Emulator error in χ²: {found.emulator_chi2_error:.2f} rms."
+        )
+        if found.curve_error is not None:
+            note += f" Sampling error of L(Σ): {found.curve_error:.1%}; of the limit: {found.sum_limit_error:.1g} eV."
+        return Table(
+            "Parameters", ("name", "symbol", "mean", "sd", "2.5%", "97.5%", "95% below"), tuple(rows), (note,)
+        )
+
+    def _ordering(self) -> Table:
+        rows: tuple[tuple[Cell, ...], ...] = ()
+        if found := self.ordering:
+            error = f"{found.ln_bayes_factor_error:.1%}"
+            before = ratio(found.ln_bayes_factor - found.ln_cosmology_factor)
+            odds, cosmology = ratio(found.ln_bayes_factor), ratio(found.ln_cosmology_factor)
+            rows = ((found.prior, odds, error, before, cosmology, f"{found.probability_normal:.4f}"),)
+        columns = ("prior", "odds", "error", "before cosmology", "cosmology", "P(normal)")
+        return Table("The ordering as a parameter of the fit", columns, rows)
+
+    def _profile(self) -> Table:
+        rows: list[tuple[Cell, ...]] = []
+        notes = []
+        if found := self.profile:
+            notes.append(
+                f"Least χ²: {found.best_chi2:.2f}. Differences in χ² are good to {found.chi2_error:.2f}."
+            )
+            if parabola := found.parabola:
+                rows += [("μ0 (eV)", parabola.centre), ("σ (eV)", parabola.width)]
+                rows += [("Feldman–Cousins 95% lower limit (eV)", found.feldman_cousins_lower)] * bool(
+                    found.feldman_cousins_lower
+                )
+                rows.append(("Feldman–Cousins 95% limit (eV)", found.feldman_cousins_limit))
+                notes.append(
+                    f"The parabola follows the profile to {parabola.misfit:.2f} in χ², up to Δχ² = 9."
+                )
+            else:
+                notes.append("The profile does not curve upwards, so it has no parabola.")
+            rows.append(("Δχ², inverted floor − normal floor", found.delta_chi2_floors))
+        return Table("Profile likelihood of Σ", ("quantity", "value"), tuple(rows), tuple(notes))
+
+    def _verification(self) -> Table:
+        if not (found := self.verification):
+            return Table("", (), ())
+        rows: list[tuple[Cell, ...]] = [
+            ("χ²(CAMB) − χ²(emulator), rms", found.chi2_error_rms, None),
+            ("χ²(CAMB) − χ²(emulator), mean", found.chi2_error_mean, None),
+        ]
+        for label, shift in (
+            ("shift of the limit (eV)", found.limit_shift),
+            ("shift of ln K", found.ln_odds_shift),
+        ):
+            rows += [(label, shift.value, shift.error)] if shift else []
+        notes = [f"CAMB failed at {failure}" for failure in found.failures]
+        if self.odds and not found.limit_shift:
+            notes.append("The shifts of the limit and the odds need four samples or more.")
+        title = f"Against CAMB {found.camb} and the raw likelihoods, at {len(found.chi2_errors)} samples"
+        return Table(title, ("quantity", "value", "error"), tuple(rows), tuple(notes), digits=2)
+
+
+class ForecastResult(FitResult, frozen=True, kw_only=True, tag="forecast", dict=True):
+    fiducial: dict[str, float] = msgspec.field(default_factory=dict)
+    expected_odds: ExpectedOdds | None = None
+
+    def tables(self) -> list[Table]:
+        if not (scan := self.expected_odds):
+            return super().tables()
+        rows = tuple(
+            (ordering, total, format_cell(ratio(ln_odds)))
+            for ordering, line in (("normal", scan.normal), ("inverted", scan.inverted))
+            for total, ln_odds in zip(line.x, line.y, strict=True)
+        )
+        note = (
+            f"From the forecast alone, under the {scan.prior} prior; multiply by the other three factors for the "
+            f"whole odds. The numerical error is at most {scan.largest_error:.0%}."
+        )
+        title = "Expected odds, normal : inverted"
+        return [
+            *super().tables(),
+            Table(title, ("true ordering", "true Σ (eV)", "cosmology factor"), rows, (note,)),
+        ]
+
+
+def density(values: Array, weights: Array, summary: Summary) -> Curve:
+    """A histogram of the bulk of a posterior, for figures."""
+    assert summary.mean is not None and summary.sd is not None
+    low = max(values.min(), summary.mean - 4.5 * summary.sd)
+    width = (min(values.max(), summary.mean + 5.5 * summary.sd) - low) / _DENSITY_BINS or 1.0
+    bins = np.clip((values - low) / width + 1, 0, _DENSITY_BINS + 1).astype(np.intp)
+    heights = np.bincount(bins, weights, _DENSITY_BINS + 2)[1:-1] / width
+    return curve(low + width * (np.arange(_DENSITY_BINS) + 0.5), heights)

@@ -1,0 +1,82 @@
+"""How one sampled number sets the three neutrino masses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nuodds import spectrum
+from nuodds.catalogue.oscillation import OscillationFit
+from nuodds.cosmology.model import Prior
+from nuodds.cosmology.parameters import DISTINCT_MASSES, Point
+from nuodds.cosmology.sampling.space import MassAxis
+from nuodds.ordering.lightest import LightestMassModel
+from nuodds.results import Array
+from nuodds.spectrum import Ordering
+
+
+@dataclass(frozen=True)
+class MassScheme:
+    axis: MassAxis | None
+    """It starts at the floor whatever the prior, so that L(Σ) is known for every other prior too."""
+    masses: Callable[[Array], Point]
+    ordering: Ordering | None = None
+    ln_chance: float = 0.0
+    """ln of the ordering's probability before cosmology, up to a constant that both orderings share."""
+
+
+def fixed(masses: Point) -> MassScheme:
+    return MassScheme(None, lambda _: masses)
+
+
+def degenerate(prior: Prior, top: float) -> MassScheme:
+    """Σ up to `top`, shared equally."""
+    low, high = prior.bulk
+    top = top if low < top else high
+    edges = _merged(np.geomspace(0.02, top + 0.02, 400) - 0.02, np.linspace(low, high, 300), top)
+
+    def ln_prior(total: Array) -> Array:
+        return np.where((total >= prior.low) & (total <= prior.high), prior.ln_density(total), -np.inf)
+
+    return MassScheme(MassAxis(edges, ln_prior, lambda total: total), lambda total: {"mnu": total})
+
+
+def ordered(model: LightestMassModel, ordering: Ordering, top: float) -> MassScheme:
+    """The lightest mass, up to Σ = `top`, under its prior after oscillation and laboratory data."""
+    low, high = model.bounds(ordering)
+    least = low or 1e-9
+    nodes = np.union1d(np.geomspace(least, high, 800), np.linspace(least, high, 1000))
+    ln_density = model.ln_prior(nodes, ordering) + model.ln_laboratory(nodes, ordering)
+    ln_density = np.maximum(ln_density, ln_density.max() - 1e4)
+    ln_total = float(ln_density.max() + np.log(np.trapezoid(np.exp(ln_density - ln_density.max()), nodes)))
+
+    def ln_prior(lightest: Array) -> Array:
+        inside = np.interp(np.log(np.maximum(lightest, least)), np.log(nodes), ln_density - ln_total)
+        return np.where((lightest >= low) & (lightest <= high), inside, -np.inf)
+
+    def masses(lightest: Array) -> Point:
+        return distinct_masses(lightest, ordering, model.model.oscillation)
+
+    edges = _merged(
+        np.geomspace(0.005, top / 3 + 0.005, 400) - 0.005, np.geomspace(least, high, 200), top / 3
+    )
+    axis = MassAxis(edges, ln_prior, lambda lightest: masses(lightest)["mnu"])
+    return MassScheme(axis, masses, ordering, model.ln_ordering(ordering) + ln_total)
+
+
+def distinct_masses(lightest: Array | float, ordering: Ordering, oscillation: OscillationFit) -> Point:
+    """The three masses and their sum, at the best-fit splittings."""
+    fit = oscillation.of(ordering)
+    three = spectrum.masses(lightest, ordering, fit.solar.best, fit.large.best)
+    return dict(zip(DISTINCT_MASSES, three, strict=True)) | {"mnu": sum(three)}
+
+
+def masses_summing_to(total: float, ordering: Ordering, oscillation: OscillationFit) -> Point:
+    fit = oscillation.of(ordering)
+    lightest = spectrum.lightest_mass(total, ordering, fit.solar.best, fit.large.best)
+    return {name: float(mass) for name, mass in distinct_masses(lightest, ordering, oscillation).items()}
+
+
+def _merged(first: Array, second: Array, top: float) -> Array:
+    edges = np.union1d(np.concatenate([first[1:-1], second[second < top]]), [0, top])
+    return edges[np.append(True, np.diff(edges) > 1e-9 * edges[1:])]

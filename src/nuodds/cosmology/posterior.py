@@ -1,0 +1,109 @@
+"""A model, a mass scheme and data, as the density that the sampler and the optimiser work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nuodds.cosmology.emulator.prediction import EmulatedTheory, Predictor
+from nuodds.cosmology.emulator.region import explored_range
+from nuodds.cosmology.mass_schemes import MassScheme
+from nuodds.cosmology.model import Model, sterile_cap
+from nuodds.cosmology.parameters import DERIVED, H0_RANGE, PARAMETERS, Point
+from nuodds.cosmology.sampling.space import MassAxis, Space
+from nuodds.cosmology.theory import Term, Theory
+from nuodds.results import Array
+
+EVALUATED = ("ln_density", "chi2", *DERIVED)
+
+_BATCH = 1024
+"""Samples at a time: enough to hide Python's overhead, few enough to stay in the processor's cache."""
+_TYPICAL_HELIUM = 0.246
+
+
+def total_chi2(terms: Sequence[Term], theory: Theory) -> Array:
+    return sum((term.chi2(theory) for term in terms), np.zeros(theory.hubble_constant.shape))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The likelihood is zero where H0 is outside H0_RANGE or w + wa > 0."""
+
+    model: Model
+    scheme: MassScheme
+    terms: Sequence[Term]
+    predictor: Predictor
+
+    @property
+    def axis(self) -> MassAxis | None:
+        return self.scheme.axis
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The rows of `values`."""
+        return [name for name in self.model.priors if name != "mnu"]
+
+    def point(self, values: Array, mass: Array) -> Point:
+        return self.model.fixed | dict(zip(self.names, values, strict=True)) | self.scheme.masses(mass)
+
+    def theory(self, values: Array, mass: Array) -> EmulatedTheory:
+        return self.predictor(self.point(values, mass), len(mass))
+
+    def evaluate(self, values: Array, mass: Array) -> Array:
+        """Rows as in EVALUATED."""
+        rows = np.empty((len(EVALUATED), len(mass)))
+        for start in range(0, len(mass), _BATCH):
+            part = slice(start, start + _BATCH)
+            # Far from the posterior a polynomial may overflow; such a sample has no weight.
+            with np.errstate(all="ignore"):
+                theory = self.theory(values[:, part], mass[part])
+                rows[1:, part] = [total_chi2(self.terms, theory), *theory.derived().values()]
+                rows[0, part] = np.where(_trespass(theory) > 0, -np.inf, -rows[1, part] / 2)
+        rows[0] = np.nan_to_num(rows[0], nan=-np.inf, neginf=-np.inf) + self._ln_prior(values)
+        return rows
+
+    def height(self, values: Array, mass: Array, softness: float = 1.0) -> Array:
+        with np.errstate(all="ignore"):
+            theory = self.theory(values, mass)
+            chi2 = total_chi2(self.terms, theory) + (_trespass(theory) / softness) ** 2
+        return self._ln_prior(values) - chi2 / 2
+
+    def replica_chi2(self, theory: EmulatedTheory) -> Array:
+        """χ² under each draw of the emulator's own error, as (replica, sample)."""
+        replicas = len(self.predictor.emulator.arrays["drag/perturbations"])
+        return np.array([total_chi2(self.terms, theory.replica(index)) for index in range(replicas)])
+
+    def _ln_prior(self, values: Array) -> Array | float:
+        priors = (
+            self.model.priors[name].ln_density(row) for name, row in zip(self.names, values, strict=True)
+        )
+        return sum(priors, -self.model.ln_sterile_share)
+
+    @cached_property
+    def space(self) -> Space:
+        rows = []
+        for name in self.names:
+            prior, parameter = self.model.priors[name], PARAMETERS[name]
+            least, most = explored_range(self.predictor.emulator, name)
+            low, high = max(prior.bulk[0], least), min(prior.bulk[1], most)
+            if low >= high:
+                # Only training gets here: a fit refuses such a prior first.
+                low, high = prior.bulk
+            start, step = _TYPICAL_HELIUM if name == "yhe" else parameter.default, parameter.step
+            if prior.gaussian and prior.gaussian[1] < step:
+                start, step = prior.gaussian
+            rows.append((low, high, start, step))
+        caps = {}
+        if {"nnu", "meffsterile"} <= set(self.names):
+            nnu = self.names.index("nnu")
+            caps[self.names.index("meffsterile")] = lambda values: sterile_cap(values[nnu])
+        low, high, start, step = np.reshape(rows, (-1, 4)).T
+        return Space(low, high, start, step, sum(PARAMETERS[name].extension for name in self.names), caps)
+
+
+def _trespass(theory: Theory) -> Array:
+    """How far each sample is past the walls inside the box, in units of a gentle slope."""
+    low, high = H0_RANGE
+    hubble = np.abs(theory.hubble_constant - (low + high) / 2) - (high - low) / 2
+    return np.maximum(hubble / 3, 0) + np.maximum((theory.point["w"] + theory.point["wa"]) / 0.1, 0)

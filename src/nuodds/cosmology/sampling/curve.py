@@ -1,0 +1,63 @@
+"""ln L(Σ) as a smooth regression of importance weights on Σ, with its sampling error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from nuodds.results import Array
+
+_LOWEST_DEGREE, _HIGHEST_DEGREE = 4, 14
+_CHANCE_CHI2 = 9.2
+"""Two further terms of pure noise exceed this once in a hundred times."""
+
+
+def polynomials(sums: Array, span: tuple[float, float], degree: int) -> Array:
+    """Legendre polynomials in a variable that stretches small Σ, where the curve has its finer structure."""
+    low, high = np.log(np.add(span, 0.3))
+    return legendre.legvander(2 * (np.log(sums + 0.3) - low) / (high - low) - 1, degree)
+
+
+@dataclass(frozen=True)
+class SmoothCurve:
+    span: tuple[float, float]
+    coefficients: Array
+    modes: Array
+    """Independent 1σ changes of the coefficients, one to a row."""
+
+    def ln(self, sums: Array) -> Array:
+        return polynomials(sums, self.span, len(self.coefficients) - 1) @ self.coefficients
+
+    def deviations(self, sums: Array) -> Array:
+        return self.modes @ polynomials(sums, self.span, len(self.coefficients) - 1).T
+
+
+def fit_curve(sums: Array, ln_weights: Array, ln_guess: Array, span: tuple[float, float]) -> SmoothCurve:
+    """Fit ln E[weight | Σ], where each weight estimates the evidence at its own Σ, and `ln_guess` is close to it.
+
+    This is a gamma regression with a sandwich covariance. Terms are added until two more explain only noise.
+    """
+    every_term = polynomials(sums, span, _HIGHEST_DEGREE + 2).T
+    gram = every_term @ every_term.T
+    ln_fit = ln_guess
+    for degree in range(_LOWEST_DEGREE, _HIGHEST_DEGREE + 1, 2):
+        terms, inverse = every_term[: degree + 1], np.linalg.inv(gram[: degree + 1, : degree + 1])
+        coefficients = inverse @ (terms @ ln_fit)
+        for _ in range(50):
+            ln_fit = coefficients @ terms
+            excess = np.exp(np.minimum(ln_weights - ln_fit, 20)) - 1
+            step = inverse @ (terms @ excess)
+            coefficients = coefficients + step / max(np.abs(step).sum(), 1)
+            if np.abs(step).max() < 1e-4:
+                break
+        wider = every_term[: degree + 3]
+        solver = np.linalg.inv(gram[: degree + 3, : degree + 3])
+        scores = wider * excess
+        further, covariance = (solver @ scores.sum(axis=1))[-2:], solver @ (scores @ scores.T) @ solver
+        if further @ np.linalg.solve(covariance[-2:, -2:] + 1e-12 * np.eye(2), further) < _CHANCE_CHI2:
+            break
+    # The error is that of the wider fit, so that it covers the terms left out.
+    variances, directions = np.linalg.eigh(covariance)
+    return SmoothCurve(
+        span, np.append(coefficients, [0, 0]), (directions * np.sqrt(np.maximum(variances, 0))).T
+    )

@@ -1,0 +1,216 @@
+"""The adaptive importance sampler: find the peak, learn a proposal, then draw until the diagnostics are good."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nuodds.cosmology.sampling.curve import SmoothCurve, fit_curve
+from nuodds.cosmology.sampling.optimiser import maximise
+from nuodds.cosmology.sampling.proposal import Conditional, MassProposal
+from nuodds.cosmology.sampling.space import MassAxis, Target
+from nuodds.cosmology.sampling.weights import effective_size, ln_mean_exp, normalised, pareto_k, tempered
+from nuodds.errors import UntrustedError
+from nuodds.progress import Progress, silent
+from nuodds.results import Array
+
+MAX_PARETO_K = 0.7
+MAX_CURVE_ERROR = 0.02
+"""Of L(Σ), wherever it is above e^−8 of its peak."""
+
+_MOST_ADAPTATIONS = 25
+_MOST_RESTARTS = 4
+_LEAST_EFFICIENCY = 0.02
+
+
+@dataclass(frozen=True)
+class Draws:
+    mass: Array
+    values: Array
+    evaluated: Array
+    """What the target returned."""
+    ln_conditional_weights: Array
+    """Their exponential estimates the evidence at the draw's own mass."""
+    ln_weights: Array
+    """Their exponential estimates the evidence."""
+
+    def __add__(self, other: "Draws") -> "Draws":
+        return Draws(*(np.hstack([mine, getattr(other, name)]) for name, mine in vars(self).items()))
+
+
+@dataclass(frozen=True)
+class Run:
+    draws: Draws
+    weights: Array
+    even_weights: Array
+    """The weights that make the mass uniform, and leave the rest as they are at each mass."""
+    ln_evidence: float
+    ln_evidence_error: float
+    effective_samples: float
+    pareto_k: float
+    curve: SmoothCurve | None
+    curve_error: float | None
+
+
+def sample(
+    target: Target,
+    effective_samples: int,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+    *,
+    rough: bool = False,
+) -> Run:
+    """A `rough` run, which only has to show where the posterior lies, is not held to the diagnostics."""
+    sampler = _Sampler(target, rng)
+    for restart in range(_MOST_RESTARTS):
+        efficiency = sampler.adapt(2**restart)
+        draws = sampler.draw(
+            int(max(min(effective_samples / efficiency, 3 * effective_samples) * 0.85, 2000))
+        )
+        if rough:
+            return sampler.conclude(draws)
+        while True:
+            size, reached = len(draws.mass), effective_size(normalised(draws.ln_weights))
+            progress("Sampling", min(int(reached), effective_samples), effective_samples)
+            if reached < _LEAST_EFFICIENCY * size:
+                break
+            growth = effective_samples / reached
+            if growth <= 1:
+                run = sampler.conclude(draws)
+                # A heavy-looking tail is harmless while no single weight counts.
+                if run.pareto_k > MAX_PARETO_K and run.weights.max() > 1e-3:
+                    break
+                growth = ((run.curve_error or 0) / MAX_CURVE_ERROR) ** 2
+                if growth <= 1:
+                    return run
+                if growth * size > max(effective_samples, 20_000) / _LEAST_EFFICIENCY:
+                    break
+            draws += sampler.draw(int(size * min(growth - 0.96, 2)))
+        sampler.learn(draws)
+    raise UntrustedError(
+        "The sampler could not match this posterior: a few samples keep most of the weight. It may have several "
+        "peaks. Narrow a prior with --range, add data, or run Cobaya on the emulator (docs/cobaya.md)."
+    )
+
+
+class _Sampler:
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self.target, self.rng = target, rng
+        self.masses: MassProposal | None = None
+        self._start_from_peak()
+
+    def _start_from_peak(self) -> None:
+        """A first proposal, from the curvature at the peak."""
+        space, axis, size = self.target.space, self.target.axis, 1000
+        count = len(space.low)
+        joint = space
+        if axis is not None:
+            scale = 0.04 * axis.edges[-1] / np.ptp(axis.total(axis.edges))
+            joint = space.with_last_row(axis.edges[0], axis.edges[-1], scale, scale)
+
+        def height(values: Array) -> Array:
+            rows = values.reshape(len(values), -1)
+            return self.target.height(rows[:count], rows[-1])[None]
+
+        peak = maximise(height, joint, tolerance=0.3)
+        logit = peak.logit.T + 1.2 * peak.axes[0] @ self.rng.standard_normal((len(joint.low), size))
+        values = joint.from_logit(logit)[0]
+        self.conditional = Conditional(space, self._sums(values[-1]), values[:count], np.ones(size), self.rng)
+        if axis is not None:
+            centre, spread = np.median(values[-1]), np.ptp(np.quantile(values[-1], [0.25, 0.75])) / 1.35
+            guess = -2 * np.hypot(1, (axis.centres - centre) / spread / 1.4)
+            self.masses = MassProposal(axis, guess, reach=centre + 4 * spread)
+
+    def adapt(self, effort: int) -> float:
+        """Improve the proposal until it stops getting better; return the share of draws that are effective."""
+        size = effort * (1200 + 700 * self.target.space.awkward)
+        previous = 0.0
+        for _ in range(_MOST_ADAPTATIONS):
+            draws = self.draw(size)
+            top = self.masses.top if self.masses else 0
+            efficiency = self.learn(draws)
+            settled = self.masses is None or (self.masses.complete and self.masses.top < 1.25 * top)
+            if settled and (efficiency > 0.7 or 0.1 < efficiency < 1.2 * previous):
+                break
+            previous = efficiency
+        return max(0.85 * efficiency, _LEAST_EFFICIENCY)
+
+    def draw(self, size: int) -> Draws:
+        mass, ln_mass_ratio = np.zeros(size), np.zeros(size)
+        if self.masses:
+            mass, ln_proposal = self.masses.draw(self.rng, size)
+            ln_mass_ratio = self.masses.axis.ln_prior(mass) - ln_proposal
+        values, ln_proposal = self.conditional.draw(self._sums(mass), self.rng)
+        inside = self.target.space.contains(values)
+        found = self.target.evaluate(values.compress(inside, axis=1), mass[inside])
+        evaluated = np.full((len(found), size), -np.inf)
+        evaluated[:, inside] = found
+        conditional = evaluated[0] - ln_proposal
+        return Draws(mass, values, evaluated, conditional, conditional + ln_mass_ratio)
+
+    def learn(self, draws: Draws) -> float:
+        """Refit the proposal; return how efficient the old one was at fixed mass."""
+        ln_weights = draws.ln_conditional_weights
+        if np.isfinite(ln_weights).sum() < 100:
+            raise UntrustedError(
+                "Almost no part of the prior is allowed. Check the fixed values and the ranges."
+            )
+        if self.masses:
+            axis = self.masses.axis
+            ln_likelihood = _improved_curve(axis, self.masses.ln_likelihood, draws)
+            self.masses = MassProposal(axis, ln_likelihood, reach=1.7 * self.masses.top)
+            ln_weights = ln_weights - np.interp(draws.mass, axis.centres, ln_likelihood)
+        weights = tempered(ln_weights, 0.15)
+        kept = np.flatnonzero(weights > 1e-4 / len(weights))[:20_000]
+        sums = self._sums(draws.mass[kept])
+        self.conditional = Conditional(
+            self.target.space, sums, draws.values[:, kept], weights[kept], self.rng
+        )
+        return effective_size(normalised(ln_weights)) / len(weights)
+
+    def conclude(self, draws: Draws) -> Run:
+        weights = normalised(draws.ln_weights)
+        effective = effective_size(weights)
+        curve, error, even = None, None, weights
+        if self.masses:
+            axis = self.masses.axis
+            low, high = axis.total(np.array([axis.edges[0], self.masses.top]))
+            guess = np.interp(draws.mass, axis.centres, self.masses.ln_likelihood)
+            curve = fit_curve(axis.total(draws.mass), draws.ln_conditional_weights, guess, (low, high))
+            even = normalised(draws.ln_conditional_weights - guess - self.masses.ln_density(draws.mass))
+            grid = np.linspace(low, high, 100)
+            within = grid[curve.ln(grid) > curve.ln(grid).max() - 8]
+            error = float(np.linalg.norm(curve.deviations(within), axis=0).max())
+        return Run(
+            draws,
+            weights,
+            even,
+            ln_evidence=ln_mean_exp(draws.ln_weights),
+            ln_evidence_error=float(np.sqrt(max(1 / effective - 1 / len(weights), 0))),
+            effective_samples=effective,
+            pareto_k=pareto_k(weights),
+            curve=curve,
+            curve_error=error,
+        )
+
+    def _sums(self, mass: Array) -> Array:
+        axis = self.target.axis
+        return np.empty((0, len(mass))) if axis is None else axis.total(mass)[None]
+
+
+def _improved_curve(axis: MassAxis, ln_likelihood: Array, draws: Draws) -> Array:
+    """A rough ln L in every cell: the old one corrected by binned weights, and continued past the draws."""
+    order = np.argsort(draws.mass)
+    mass = draws.mass[order]
+    ratios = draws.ln_conditional_weights[order] - np.interp(mass, axis.centres, ln_likelihood)
+    ends = np.union1d(
+        np.linspace(0, len(mass), 5).astype(int), np.searchsorted(mass, np.linspace(*mass[[0, -1]], 8))
+    )
+    bins = [slice(a, b) for a, b in zip(ends, ends[1:], strict=False) if np.isfinite(ratios[a:b]).sum() >= 5]
+    nodes = np.array([mass[part].mean() for part in bins])
+    heights = np.array([ln_mean_exp(ratios[part]) for part in bins]) + np.interp(
+        nodes, axis.centres, ln_likelihood
+    )
+    sizes = np.sqrt([min(part.stop - part.start, 100) for part in bins])
+    smooth = np.polynomial.Polynomial.fit(axis.total(nodes), heights, min(3, len(bins) - 1), w=sizes)
+    sums, last = axis.total(axis.centres), axis.total(mass[-1:])[0]
+    return smooth(np.minimum(sums, last)) + smooth.deriv()(last) * np.maximum(sums - last, 0)
