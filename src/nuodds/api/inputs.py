@@ -19,9 +19,16 @@ from nuodds.results import FORMAT_VERSION, Provenance
 
 
 class ChainOptions(TypedDict, total=False):
-    """How a chain is read."""
+    """How a chain is read: the fields of `nuodds.chains.options.ChainOptions`."""
 
     burn_in: float | None
+    mass_column: str | None
+    degeneracy: float | None
+    mass_prior: str | None
+    prior_range: Mapping[str, Any] | Iterable[str] | None
+    sampled: Iterable[str] | None
+    stored: str | None
+    shape: str | None
 
 
 class SourceOptions(ChainOptions, total=False):

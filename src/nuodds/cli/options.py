@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
+from nuodds.cli.chain_options import with_chain_options
 from nuodds.ordering.priors import PRIORS
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ Names = list[str] | None
 Seed = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
 
 
+@with_chain_options
 def source_options(
     cosmology: Annotated[
         str | None,
@@ -40,11 +42,8 @@ def source_options(
         Option(metavar="KIND", help="density, ln-likelihood or chi2, if the table's header does not say."),
     ] = None,
     chain: Annotated[str | None, Option(metavar="ROOT", help="L(Σ) from a chain.")] = None,
-    burn_in: Annotated[
-        float | None, Option(metavar="FRACTION", help="Override the chain's automatic burn-in.")
-    ] = None,
 ) -> None:
-    """Where L(Σ) comes from."""
+    """Where L(Σ) comes from, and how a chain is read."""
 
 
 def model_options(

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nuodds.ordering.gauss import trapezoid_weights
 from nuodds.results import Array, Curve, Summary, curve, finite
 
 _BINS = 120
@@ -72,8 +73,9 @@ class Distribution:
 
     def density(self) -> Curve:
         edges, density = self._histogram
-        x = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
-        return curve(x, rounded(np.concatenate([density[:1], density, density[-1:]])))
+        # The mean over the two bins at each edge, so that the straight lines between edges keep the area.
+        shares = np.convolve(density * np.diff(edges), [0.5, 0.5])
+        return curve(edges, rounded(shares / trapezoid_weights(edges)))
 
     def region(self, probability: float) -> Region:
         """The shortest set of intervals that holds this probability."""

@@ -12,9 +12,10 @@ _erfc = np.frompyfunc(math.erfc, 1, 1)
 
 def ln_sum(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     """ln Σ exp(terms), which is −∞ where every term is."""
-    peak = np.maximum(terms.max(axis=axis, keepdims=True), -1e300)
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(terms - peak).sum(axis=axis)) + peak.squeeze(axis=axis)
+    top = terms.max(axis=axis, keepdims=True)
+    peak = np.maximum(top, -1e300)
+    # Exponentials that underflow are slow, and add nothing.
+    return np.log(np.exp(np.maximum(terms - peak, -100)).sum(axis=axis)) + top.squeeze(axis=axis)
 
 
 def ln_normal_mass(lower: Array, upper: Array) -> Array:

@@ -1,8 +1,9 @@
 """Priors whose three masses share a normal parent, in m or in ln m, of unknown location and width."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from nuodds.ordering.ridge import Ridge
 from nuodds.results import Array, Record
 
 _LOCATION_LIMITS, _WIDTH_LIMITS = (1e-13, 100.0), (1e-4, 1e4)
-_MAX_TERMS = 500_000
+_WIDTH_ORDER = 6
+_MAX_TERMS = 50_000
 
 
 class Hyperprior(Record, frozen=True, kw_only=True):
@@ -56,22 +58,27 @@ class HierarchicalPrior(MassesPrior):
     @property
     def breaks(self) -> tuple[float, ...]:
         # Nearly equal masses need a narrow parent, so the density drops sharply past the last location.
-        offsets = (-0.2, -0.04, -0.012, 0.004, 0.03, 0.15) if self.logarithmic else (-0.2, -0.04, 0.1)
+        offsets = (-0.2, -0.04, -0.012, -0.004, 0.004, 0.03, 0.09, 0.2)
+        if not self.logarithmic:
+            offsets = (-0.25, -0.12, -0.04, -0.005, 0.03, 0.1, 0.2, 0.35)
         return tuple(self.hyperprior.location[1] * math.exp(offset) for offset in offsets)
 
     def ln_symmetric(self, lightest: Array, middle: Array, heaviest: Array) -> Array:
         mean, scatter, ln_jacobian = self._statistics(lightest, middle, heaviest)
-        ln_total = np.full(mean.shape, -np.inf)
+        means, scatters = (part.reshape(-1, part.shape[-1] if part.ndim else 1) for part in (mean, scatter))
         edges = self._ln_width_edges(float(scatter.max()))
-        for ln_widths, weights in zip(*legendre_panels(edges, 6), strict=True):
-            widths = np.exp(ln_widths)
+        all_widths, weights = legendre_panels(edges, _WIDTH_ORDER)
+        all_widths, least_scatter = np.exp(all_widths), scatters.min(axis=1)
+        terms = np.full((len(all_widths), _WIDTH_ORDER, *means.shape), -np.inf)
+        for panel, widths in enumerate(all_widths):
             # A parent much narrower than the scatter adds nothing, unless there is hardly a wider one.
-            matters = scatter * (widths[-1] ** -2 - math.exp(-2 * edges[-1])) < 50
+            matters = least_scatter * (widths[-1] ** -2 - math.exp(-2 * edges[-1])) < 34
             if matters.any():
-                ln_part = self._ln_panel(mean[matters], scatter[matters], widths, weights)
-                ln_total[matters] = np.logaddexp(ln_total[matters], ln_part)
+                terms[panel][:, matters] = self._ln_over_locations(means[matters], widths)
+        terms += np.log(weights)[..., None, None] - scatters / (2 * all_widths[..., None, None] ** 2)
         ranges = (self.hyperprior.location, self.hyperprior.width)
-        return ln_total + ln_jacobian - sum(math.log(math.log(upper / lower)) for lower, upper in ranges)
+        ln_norm = sum(math.log(math.log(upper / lower)) for lower, upper in ranges)
+        return ln_sum(terms, axis=(0, 1)).reshape(mean.shape) + ln_jacobian - ln_norm
 
     def ln_given(self, masses: tuple[Array, Array, Array], locations: Array, width: float) -> Array:
         """ln density of the three masses for one width, with the locations (eV) along a new last axis."""
@@ -106,34 +113,59 @@ class HierarchicalPrior(MassesPrior):
         depths = (upper - edges[-2]) / 3.0 ** np.arange(1, 7)
         return np.concatenate([edges[:-1], upper - depths[depths * steepness > 1.5], [upper]])
 
-    def _ln_panel(self, mean: Array, scatter: Array, widths: Array, width_weights: Array) -> Array:
-        """The integral over all locations and one panel of widths, in ln μ and ln σ."""
-        centres, weights = self._location_nodes(mean, widths)
-        ln_weights = np.log(np.outer(width_weights, weights)) - 3 * self._ln_norm(centres, widths[:, None])
-        # The exponent is linear in (x̄² + S/3, x̄, 1), so one matrix product gives all of it.
-        origin = centres.mean()
-        x, mu, precision = mean - origin, centres - origin, 1.5 / widths[:, None] ** 2
-        parents = np.broadcast_arrays(-precision, 2 * precision * mu, ln_weights - precision * mu**2)
-        matrix = np.reshape(parents, (3, -1))
-        statistics = np.array([x**2 + scatter / 3, x, np.ones_like(x)]).T
-        rows = max(1, _MAX_TERMS // matrix.shape[1])
+    def _ln_over_locations(self, means: Array, widths: Array) -> Array:
+        """ln ∫ d ln μ exp[−3(x̄ − μ)² / 2σ²] / (√(2π) σ N)³, with the shape (width, *means.shape)."""
+        # A row of nearly equal means, such as a stencil in the splittings, shares one sum over locations.
+        offsets = means - means[:, :1]
+        if means.shape[1] > 1 and np.abs(offsets).max() > 0.1 * widths[0]:
+            return self._ln_over_locations(means.reshape(-1, 1), widths).reshape(-1, *means.shape)
+        origin, powers, ln_weights = self._parents(*self._location_window(means, widths), tuple(widths))
+        precision = 3 / widths[:, None, None] ** 2
+
+        def block(x: Array, offsets: Array) -> Array:
+            exponent = ln_weights + precision * (x * powers[:, 1])
+            peak = exponent.max(axis=2, keepdims=True)
+            exponent -= peak
+            # Single precision is ample for terms of at most 1, and its exponential is four times faster.
+            sums = np.exp(exponent, dtype=np.float32) @ powers
+            total, first, second = sums[..., :1], sums[..., 1:2], sums[..., 2:]
+            centre, step = first / total, precision * offsets
+            cumulants = step * (centre + step * (second / total - centre**2) / 2)
+            return peak + np.log(total) + cumulants - precision * (x + offsets) ** 2 / 2
+
+        x, rows = means[:, :1] - origin, max(1, _MAX_TERMS // ln_weights.size)
         return np.concatenate(
-            [ln_sum(statistics[start : start + rows] @ matrix, axis=1) for start in range(0, len(x), rows)]
+            [block(x[i : i + rows], offsets[i : i + rows]) for i in range(0, len(x), rows)], 1
         )
 
-    def _location_nodes(self, mean: Array, widths: Array) -> tuple[Array, Array]:
-        """Centres of the parent that could give these means, and their weights in ln μ."""
-        ln_lower, ln_upper = np.log(self.hyperprior.location)
-        lower, upper = self._scaled(np.array(self.hyperprior.location))
-        reach = 4 * widths[-1]
-        first, last = np.clip([mean.min(), mean.max()], lower, upper) + np.array([-reach, reach])
+    def _location_window(self, means: Array, widths: Array) -> tuple[float, float]:
+        """The range of the parent's centre that could give these means."""
+        lower, upper = self._scaled(np.array(self.hyperprior.location)).tolist()
+        first = min(float(means.min()), upper) - 3 * widths[-1]
+        last = max(float(means.max()), lower) + 3 * widths[-1]
         # A parent centred outside the support piles up at its edge, however far away it is.
-        first = lower if first < self._bounds[0] else max(first, lower)
-        last = upper if last > self._bounds[1] else min(last, upper)
+        return (
+            lower if first < self._bounds[0] else max(first, lower),
+            upper if last > self._bounds[1] else min(last, upper),
+        )
+
+    @cached_property
+    def _parents(self) -> Callable[[float, float, tuple[float, ...]], tuple[float, Array, Array]]:
+        # Wide parents span every location, so both orderings ask for the same ones.
+        return lru_cache(maxsize=64)(self._make_parents)
+
+    def _make_parents(
+        self, first: float, last: float, widths: tuple[float, ...]
+    ) -> tuple[float, Array, Array]:
+        """An origin, the powers 0 to 2 of each centre about it, and the terms of the exponent free of x̄."""
         edges = even_edges(first, last, 4 * widths[0])
         if not self.logarithmic:
             edges = np.log(edges)
-            below = even_edges(ln_lower, ln_upper, 2.2)
-            edges = np.sort(np.concatenate([edges, below[(below > edges[0]) & (below < edges[1])]]))
+            edges = np.concatenate([even_edges(edges[0], edges[1], 2.2), edges[2:]])
         ln_locations, weights = (part.ravel() for part in legendre_panels(edges, 8))
-        return ln_locations if self.logarithmic else np.exp(ln_locations), weights
+        centres, sigma = ln_locations if self.logarithmic else np.exp(ln_locations), np.array(widths)[:, None]
+        origin = (first + last) / 2
+        ln_weights = (
+            np.log(weights) - 3 * self._ln_norm(centres, sigma) - 1.5 * ((centres - origin) / sigma) ** 2
+        )
+        return origin, np.vander(centres - origin, 3, increasing=True), ln_weights[:, None]

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from msgspec import structs
+
 from nuodds.catalogue.laboratory import Laboratory, load_laboratory
+from nuodds.catalogue.loader import Entry
 from nuodds.catalogue.nuclear import MatrixElements, load_matrix_elements, matrix_element_names
 from nuodds.catalogue.oscillation import OscillationFit, load_oscillation
 from nuodds.catalogue.overlap import refuse_overlap
@@ -82,7 +85,7 @@ def build_model(
     truncate: bool = True,
 ) -> Model:
     """The model for these options, with default supports wide enough for each of `cosmologies`."""
-    fit = oscillation if isinstance(oscillation, OscillationFit) else load_oscillation(oscillation)
+    (fit,) = loaded([oscillation], load_oscillation)
     results = loaded(lab, load_laboratory)
     sets = loaded(several(matrix_elements) or _default_sets(results), load_matrix_elements)
     laboratory = LaboratoryData(results, sets)
@@ -120,8 +123,16 @@ def several(value: Any) -> list[Any]:
 
 
 def loaded(choices: Any, load: Callable[[PathLike], Any]) -> tuple[Any, ...]:
-    """Catalogue records for names and paths; records stand for themselves."""
-    return tuple(load(item) if isinstance(item, str | os.PathLike) else item for item in several(choices))
+    """Catalogue records for names and paths. Records stand for themselves, and get a name if they lack one."""
+    records = []
+    for number, item in enumerate(several(choices), 1):
+        if not isinstance(item, str | os.PathLike | Entry):
+            raise InputError(f"Expected a catalogue name, a file or a catalogue record, not {item!r}.")
+        record = item if isinstance(item, Entry) else load(item)
+        records.append(
+            record if record.name else structs.replace(record, name=f"{type(item).__name__}-{number}")
+        )
+    return tuple(records)
 
 
 def _default_sets(results: tuple[Laboratory, ...]) -> tuple[str, ...]:

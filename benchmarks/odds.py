@@ -1,0 +1,101 @@
+"""Speed and memory of the commands on published inputs: `python benchmarks/odds.py [--quick]`.
+
+Times are CPU seconds. `--quick` leaves out nautilus, which takes minutes.
+"""
+
+import math
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+import nuodds
+from nuodds.catalogue.cosmology import load_cosmology
+from nuodds.catalogue.oscillation import load_oscillation
+from nuodds.spectrum import ORDERINGS, masses
+
+# Each ordering's ln Z then has an error of 1/√20000, and their ratio one of 1%.
+EFFECTIVE_SAMPLES = 20_000
+
+
+def all_priors() -> float:
+    """Every call builds its tables anew, so the best of several is still a first call's work."""
+    times = []
+    for _ in range(7):
+        start = time.process_time()
+        nuodds.odds()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def nautilus_odds() -> tuple[float, float]:
+    """Seconds and ln K for the `hs` prior, at nautilus's best: vectorised, and told where the splittings lie."""
+    from nautilus import Sampler
+
+    fit, curve = load_oscillation("nufit-6.1"), load_cosmology("desi-dr2-cmb").shape
+    start, ln_evidence = time.process_time(), []
+    for ordering in ORDERINGS:
+        solar, large = fit.of(ordering).solar, fit.of(ordering).large
+        lower = np.array([0, solar.best - 6 * solar.minus, large.best - 6 * large.minus])
+        upper = np.array([0.49, solar.best + 6 * solar.plus, large.best + 6 * large.plus])
+
+        def ln_integrand(x, ordering=ordering, solar=solar, large=large):
+            spectrum = np.array(masses(x[:, 0], ordering, x[:, 1], x[:, 2]))
+            ln_prior = np.log((x[:, 0] / spectrum).sum(axis=0))
+            return ln_prior + curve.ln(spectrum.sum(axis=0)) - (solar.chi2(x[:, 1]) + large.chi2(x[:, 2])) / 2
+
+        def from_cube(unit, lower=lower, upper=upper):
+            return lower + (upper - lower) * unit
+
+        sampler = Sampler(from_cube, ln_integrand, n_dim=3, vectorized=True, seed=1)
+        sampler.run(n_eff=EFFECTIVE_SAMPLES, discard_exploration=True)
+        ln_evidence.append(sampler.log_z + np.log(upper - lower).sum())
+    return time.process_time() - start, ln_evidence[0] - ln_evidence[1] + fit.delta_chi2 / 2
+
+
+def process(*arguments: str) -> tuple[float, float]:
+    """Seconds and peak megabytes of a whole Python process, at the best of three."""
+    usages = []
+    for _ in range(3):
+        child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = status
+        if status:
+            raise RuntimeError(f"{arguments} failed")
+        usages.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    return min(usages)
+
+
+def row(feature: str, ours: float, peer: float, target: float | None) -> dict:
+    """`ratio` is ours over the peer's, and `target` the most that it may be."""
+    return {"feature": feature, "ours": ours, "peer": peer, "ratio": ours / peer, "target": target}
+
+
+def run(quick: bool = False) -> list[dict]:
+    bare = process("-c", "import numpy")[0]
+    seconds, megabytes = process("-m", "nuodds", "odds")
+    rows = [
+        row("nuodds odds (s), against import numpy", seconds, bare, 5),
+        row("nuodds odds (MB), against 150 MB", megabytes, 150, 1),
+        *(
+            row(f"nuodds {command} (s), against one second", process("-m", "nuodds", command)[0], 1, 1)
+            for command in ("masses", "double-beta", "history")
+        ),
+    ]
+    if not quick:
+        peer, ln_odds = nautilus_odds()
+        difference = abs(math.expm1(ln_odds - nuodds.odds(prior="hs").priors["hs"].ln_bayes_factor))
+        rows.append(row("eight priors (s), against nautilus for one", all_priors(), peer, 1e-3))
+        rows.append(row("hs odds less nautilus's, against its 1% error", difference, 0.01, 3))
+    return rows
+
+
+if __name__ == "__main__":
+    for result in run(quick="--quick" in sys.argv):
+        print(
+            "{feature:48} ours {ours:<9.3g} peer {peer:<9.3g} ratio {ratio:<9.3g} target {target}".format(
+                **result
+            )
+        )
