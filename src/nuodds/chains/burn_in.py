@@ -33,4 +33,6 @@ def _remembers_start(chains: list[Array]) -> bool:
         return True
     # Geweke's (1992) comparison of the first tenth with the last half.
     error = error_of_mean(late, np.full(len(late), 1 / len(late)), independent=False)
-    return bool(abs(early.mean() - late.mean()) > _DRIFT_SIGMAS * error * np.sqrt(1 + len(late) / len(early)) > 0)
+    return bool(
+        abs(early.mean() - late.mean()) > _DRIFT_SIGMAS * error * np.sqrt(1 + len(late) / len(early)) > 0
+    )

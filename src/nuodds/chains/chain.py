@@ -80,7 +80,9 @@ class Chain:
         others = [series[samples] for series in (self.mass, self.ln_p) if series is not None]
         lengths = np.diff(np.searchsorted(samples, np.cumsum([0, *self.lengths])))
         weights = self.weights[samples] / self.weights[samples].sum()
-        return statistics.r_minus_one(np.column_stack([values, *others]), weights, lengths[lengths > 0].tolist())
+        return statistics.r_minus_one(
+            np.column_stack([values, *others]), weights, lengths[lengths > 0].tolist()
+        )
 
     @cached_property
     def unconverged(self) -> str | None:
@@ -88,7 +90,9 @@ class Chain:
         if (self.r_minus_1 or 0) > LARGEST_R_MINUS_ONE:
             fault = f"R−1 is {self.r_minus_1:.2g}, above {LARGEST_R_MINUS_ONE}"
         elif self.effective_samples < FEWEST_EFFECTIVE_SAMPLES:
-            fault = f"it has {int(self.effective_samples)} effective samples, under {FEWEST_EFFECTIVE_SAMPLES}"
+            fault = (
+                f"it has {int(self.effective_samples)} effective samples, under {FEWEST_EFFECTIVE_SAMPLES}"
+            )
         elif self.drifts:
             fault = "it still drifts after half of its rows"
         else:

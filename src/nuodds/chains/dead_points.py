@@ -25,4 +25,6 @@ def weigh(ln_likelihood: Array, alive: Array) -> tuple[Array, Evidence]:
     weights = np.exp(ln_weights - ln_evidence)
     influence = 1 - np.cumsum(weights) - np.exp(ln_likelihood + ln_volume - ln_evidence)
     error = np.sqrt(np.sum((influence / alive) ** 2))
-    return weights, Evidence(float(ln_evidence), float(error), "nested sampling's dead points", ("Skilling2006",))
+    return weights, Evidence(
+        float(ln_evidence), float(error), "nested sampling's dead points", ("Skilling2006",)
+    )

@@ -59,7 +59,9 @@ class Binned:
     def noise(self) -> Array:
         """Rows whose outer products sum to the covariance of `shares`."""
         count = len(self.batches)
-        return (self.batches - np.outer(self.batches.sum(axis=1), self.shares)) * math.sqrt(count / (count - 1))
+        return (self.batches - np.outer(self.batches.sum(axis=1), self.shares)) * math.sqrt(
+            count / (count - 1)
+        )
 
     def standard(self, sums: Array) -> Array:
         return (sums - self.centre) / self.width
@@ -138,7 +140,9 @@ def spline(data: Binned) -> Estimate:
     x, nodes = data.standard(sums), data.standard(data.nodes)
     by_mass = np.interp(np.linspace(0, 1, 13)[1:-1], np.cumsum(data.shares), nodes)
     beyond = np.array([0.25, 0.75, 1.5, 3, 6])
-    knots = np.sort(np.r_[nodes[0] - beyond, np.linspace(nodes[0], nodes[-1], 18), by_mass, nodes[-1] + beyond])
+    knots = np.sort(
+        np.r_[nodes[0] - beyond, np.linspace(nodes[0], nodes[-1], 18), by_mass, nodes[-1] + beyond]
+    )
     # Each term points away from the mean, which keeps the terms of the two tails apart.
     bends = np.maximum((x[:, None] - knots) * np.where(knots < 0, -1, 1), 0) ** 2 / 2
     basis = np.column_stack([x, x**2 / 2, bends * np.sqrt(np.gradient(knots))])
@@ -179,22 +183,28 @@ def table(estimate: Estimate) -> tuple[Tabulated, tuple[float | None, float | No
             # Even two errors up, L does not climb past the last sample.
             error = np.linalg.norm(modes[:, outward], axis=0)
             modes[:, outward] *= np.minimum(1, (error[0] + fall / 2) / error)
-    return tabulated(sums[known], ln[known], modes[:, known]), (walls[0], walls[1])
+    return tabulated((sums[known], ln[known], modes[:, known]))[0], (walls[0], walls[1])
 
 
-def tabulated(sums: Array, ln: Array, modes: Array) -> Tabulated:
-    return Tabulated(
-        sums=tuple(sums.tolist()),
-        ln_likelihood=tuple(ln.tolist()),
-        deviations=tuple(map(tuple, principal_modes(modes).tolist())),
-    )
+def tabulated(*curves: tuple[Array, Array, Array]) -> list[Tabulated]:
+    """Tables from sums, ln L and modes. The curves share their modes, so those are reduced together."""
+    modes = _principal_modes(np.hstack([modes for _, _, modes in curves]))
+    shares = np.split(modes, np.cumsum([len(sums) for sums, _, _ in curves])[:-1], axis=1)
+    return [
+        Tabulated(
+            sums=tuple(sums.tolist()),
+            ln_likelihood=tuple(ln.tolist()),
+            deviations=tuple(map(tuple, share.round(8).tolist())),
+        )
+        for (sums, ln, _), share in zip(curves, shares, strict=True)
+    ]
 
 
-def principal_modes(modes: Array) -> Array:
+def _principal_modes(modes: Array) -> Array:
     """The fewest modes that keep the covariance, to a small part of the variance at every node."""
     scale = np.maximum(np.linalg.norm(modes, axis=0), 1e-12)
     variances, directions = np.linalg.eigh((modes / scale) @ (modes / scale).T)
-    return (directions[:, variances > 1e-3 * variances.mean() * len(modes) / modes.shape[1]].T @ modes)[::-1]
+    return (directions[:, variances > 1e-2].T @ modes)[::-1]
 
 
 def _reach(data: Binned) -> Array:

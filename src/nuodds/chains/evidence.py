@@ -32,20 +32,29 @@ def evidence_of(chain: Chain, method: str = "auto", seed: int = 0) -> Evidence:
         return run.evidence
     chain.require_convergence()
     if chain.ln_p is None or run.ln_p is None:
-        raise UntrustedError("It has no column known to be ln L or ln posterior, such as loglike or minuslogpost.")
+        raise UntrustedError(
+            "It has no column known to be ln L or ln posterior, such as loglike or minuslogpost."
+        )
     if run.stored is None:
         raise UntrustedError(
             "The files do not say whether its probability column includes the normalised prior. "
             "Pass --stored likelihood or --stored posterior."
         )
     if not run.sampled:
-        raise UntrustedError("The files do not tell its sampled columns from derived ones. Name them with --sampled.")
+        raise UntrustedError(
+            "The files do not tell its sampled columns from derived ones. Name them with --sampled."
+        )
     samples, points = chain.thinned
     varying = np.ptp(points, axis=0) > 0
-    names, points = [name for name, varies in zip(run.sampled, varying, strict=True) if varies], points[:, varying]
+    names, points = (
+        [name for name, varies in zip(run.sampled, varying, strict=True) if varies],
+        points[:, varying],
+    )
     if not names:
         raise UntrustedError("None of its sampled columns varies.")
-    ln_volume, volume_error = _ln_prior_volume(chain, names, points, seed) if run.stored == "likelihood" else (0, 0)
+    ln_volume, volume_error = (
+        _ln_prior_volume(chain, names, points, seed) if run.stored == "likelihood" else (0, 0)
+    )
     ln_p, weights = chain.ln_p[samples] - ln_volume, chain.weights[samples]
     ln_evidence, error = reciprocal_evidence(points, ln_p, weights, independent=chain.independent, seed=seed)
     error = math.hypot(error, volume_error)
@@ -60,7 +69,9 @@ def evidence_of(chain: Chain, method: str = "auto", seed: int = 0) -> Evidence:
 def _ln_prior_volume(chain: Chain, names: list[str], points: Array, seed: int) -> tuple[float, float]:
     """ln of the integral of the prior as the sampler stored it: one at its peak."""
     if chain.options.mass_prior == "log":
-        raise UntrustedError("With a log prior on the mass, the evidence needs a column of the normalised posterior.")
+        raise UntrustedError(
+            "With a log prior on the mass, the evidence needs a column of the normalised posterior."
+        )
     priors = [chain.run.priors.get(name, Prior()) for name in names]
     volumes = np.array([prior.volume for prior in priors])
     if unbounded := [name for name, volume in zip(names, volumes, strict=True) if not 0 < volume < math.inf]:
@@ -71,15 +82,23 @@ def _ln_prior_volume(chain: Chain, names: list[str], points: Array, seed: int) -
     lower, upper = np.array([(prior.lower, prior.upper) for prior in priors]).T
     slack = 1e-4 * np.abs(points).max(axis=0)
     for i in np.flatnonzero((points.min(axis=0) < lower - slack) | (points.max(axis=0) > upper + slack)):
-        raise UntrustedError(f"{names[i]} has samples outside its prior, {priors[i]}. Correct it with --prior-range.")
+        raise UntrustedError(
+            f"{names[i]} has samples outside its prior, {priors[i]}. Correct it with --prior-range."
+        )
     if _PRIOR_CHI2 not in chain.run.columns:
         return float(np.log(volumes).sum()), 0.0
-    return _ln_volume_from_chi2(points, chain.values([_PRIOR_CHI2], chain.thinned[0])[:, 0], lower, upper, seed)
+    return _ln_volume_from_chi2(
+        points, chain.values([_PRIOR_CHI2], chain.thinned[0])[:, 0], lower, upper, seed
+    )
 
 
-def _ln_volume_from_chi2(points: Array, chi2: Array, lower: Array, upper: Array, seed: int) -> tuple[float, float]:
+def _ln_volume_from_chi2(
+    points: Array, chi2: Array, lower: Array, upper: Array, seed: int
+) -> tuple[float, float]:
     """∫exp(−χ²/2) over the box, for CosmoMC's Gaussian priors: chi2_prior is exactly quadratic, so fit it."""
-    unknown = UntrustedError(f"Its {_PRIOR_CHI2} is not a sum of Gaussian priors, so the prior's volume is unknown.")
+    unknown = UntrustedError(
+        f"Its {_PRIOR_CHI2} is not a sum of Gaussian priors, so the prior's volume is unknown."
+    )
     mean, scale = points.mean(axis=0), points.std(axis=0)
     first, second = np.triu_indices(len(mean))
     rows = slice(None, None, max(len(points) // (8 * len(first) + 200), 1))
@@ -114,4 +133,6 @@ def _ln_volume_from_chi2(points: Array, chi2: Array, lower: Array, upper: Array,
     if not ratios.any():
         raise unknown
     ln_gaussian = np.log(np.diag(factor) * math.sqrt(2 * math.pi)).sum()
-    return ln_flat + ln_gaussian + math.log(ratios.mean()), ratios.std() / ratios.mean() / math.sqrt(_PRIOR_DRAWS)
+    return ln_flat + ln_gaussian + math.log(ratios.mean()), ratios.std() / ratios.mean() / math.sqrt(
+        _PRIOR_DRAWS
+    )

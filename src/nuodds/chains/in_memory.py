@@ -39,7 +39,9 @@ def _from_columns(columns: Mapping[Any, Any], format_name: str = "arrays") -> Ru
         # Steps by walkers, as emcee's get_chain() gives a parameter. So few columns are a table without names.
         walkers = arrays[0].shape[1] if arrays[0].ndim == 2 and arrays[0].shape[1] >= 4 else 1
         is_named = list(columns) != [MASS_SUM] or arrays[0].ndim == 1
-        if {array.shape for array in arrays} != {(len(arrays[0]),) + (walkers,) * (walkers > 1)} or not is_named:
+        if {array.shape for array in arrays} != {
+            (len(arrays[0]),) + (walkers,) * (walkers > 1)
+        } or not is_named:
             raise ValueError
     except (TypeError, ValueError, IndexError):
         raise InputError(
@@ -74,8 +76,12 @@ def _from_getdist(samples: Any) -> Run:
         if lower is not None and lower == upper:
             run.fixed[name] = lower
         else:
-            run.priors[name] = Prior(-math.inf if lower is None else lower, math.inf if upper is None else upper)
-    apply_properties(run, {"sampler": samples.sampler, **(samples.properties.params if samples.properties else {})})
+            run.priors[name] = Prior(
+                -math.inf if lower is None else lower, math.inf if upper is None else upper
+            )
+    apply_properties(
+        run, {"sampler": samples.sampler, **(samples.properties.params if samples.properties else {})}
+    )
     if (settings := getattr(samples.getParamNames(), "info_dict", None)) is not None:
         # Loaded from Cobaya, whose priors need not be flat.
         from nuodds.chains.readers.cobaya import add_settings

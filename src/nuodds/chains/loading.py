@@ -76,7 +76,9 @@ def prepare(run: Run, options: ChainOptions) -> Chain:
     weights, series = weights[kept], {role: values[kept] for role, values in series.items()}
     if "ln_p" in series:
         for row in kept[~np.isfinite(series["ln_p"])][:1]:
-            raise InputError(f"{_place(run, file_rows, row)}: the probability is not finite. Delete that line.")
+            raise InputError(
+                f"{_place(run, file_rows, row)}: the probability is not finite. Delete that line."
+            )
         if run.temperature != 1:
             weights = weights * np.exp((series["ln_p"] - series["ln_p"].max()) * (1 - 1 / run.temperature))
             notes.append(f"Reweighted from a temperature of {run.temperature:.4g}.")
@@ -124,7 +126,9 @@ def _scan(run: Run, part: Rows, names: dict[str, str]) -> Array:
     least = -np.inf if run.weight_is_logarithm else 0
     for row in np.flatnonzero(~(weights >= least) | (weights == np.inf))[:1]:
         kind = "negative" if weights[row] < 0 else "not a finite number"
-        raise InputError(f"{part.place(row)}: the weight is {kind} ({weights[row]:g}). Mend or delete that line.")
+        raise InputError(
+            f"{part.place(row)}: the weight is {kind} ({weights[row]:g}). Mend or delete that line."
+        )
     needed = {*names.values(), *(run.sampled or ()), *run.joint_priors}
     rows, columns = part.not_finite[weights[part.not_finite[:, 0]] > least].T
     for column in np.unique(columns):
@@ -147,7 +151,9 @@ def _place(run: Run, file_rows: list[int], row: int) -> str:
     return run.parts[file].place(row - sum(file_rows[:file]))
 
 
-def _recognise_sorted_rows(run: Run, series: dict[str, Array], file_rows: list[int], notes: list[str]) -> None:
+def _recognise_sorted_rows(
+    run: Run, series: dict[str, Array], file_rows: list[int], notes: list[str]
+) -> None:
     """No Markov chain climbs at every step, but nested samples and sorted tables do."""
     if run.sampling != "markov" or file_rows[0] < 200:
         return
@@ -185,7 +191,9 @@ def _without_burn_in(
     else:
         if stretches and monitored:
             table = np.column_stack(monitored)
-            fraction = automatic_burn_in([table[rows[n:]] for rows, n in zip(stretches, markov_starts, strict=True)])
+            fraction = automatic_burn_in(
+                [table[rows[n:]] for rows, n in zip(stretches, markov_starts, strict=True)]
+            )
         how = "found from the chain" if fraction != 0 else "no transient was found"
     cut = 0.5 if fraction is None else fraction
     kept = []

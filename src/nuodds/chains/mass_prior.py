@@ -24,7 +24,9 @@ def mass_prior_of(chain: Chain) -> tuple[Prior, Array]:
         stated = replace(stated, lower=0.0)
     if chain.options.mass_prior == "log":
         if chain.mass.min() <= 0:
-            raise UntrustedError(f"{run.name} has samples at Σ ≤ 0, so its prior is not log. Drop --mass-prior.")
+            raise UntrustedError(
+                f"{run.name} has samples at Σ ≤ 0, so its prior is not log. Drop --mass-prior."
+            )
         return log_uniform(stated.lower, stated.upper), used
     if chain.options.mass_prior == "flat":
         return Prior(stated.lower, stated.upper), used

@@ -29,7 +29,7 @@ _SPELLINGS = {
     "wa": "wa wafld",
     "Alens": "alens al",
     "meffsterile": "meffsterile",
-    "yhe": "yhe",
+    "yhe": "yhe yheused",
     "ombh2": "ombh2 omegabh2",
     "omch2": "omch2 omegach2",
 }

@@ -22,7 +22,9 @@ def neighbour_evidence(points: Array, ln_p: Array, weights: Array) -> tuple[floa
     white = (points - mean) @ np.linalg.inv(factor).T
     centres = np.arange(0, count, -(-count // _MOST_CENTRES))
     distances = KDTree(white).query(white[centres], k=2)[0][:, 1]
-    ln_ball = dimensions / 2 * math.log(math.pi) - math.lgamma(1 + dimensions / 2) + np.log(np.diag(factor)).sum()
+    ln_ball = (
+        dimensions / 2 * math.log(math.pi) - math.lgamma(1 + dimensions / 2) + np.log(np.diag(factor)).sum()
+    )
     ln_terms = ln_ball + dimensions * np.log(distances) + ln_p[centres] - np.log(weights[centres])
     ln_mean = np.logaddexp.reduce(ln_terms) - math.log(len(centres))
     return float(ln_mean + math.log(weights.sum() * count / (count + 1))), len(centres) ** -0.5

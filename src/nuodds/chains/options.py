@@ -35,12 +35,16 @@ def chain_options(**options: Any) -> ChainOptions:
         if given.get(name, choices[0]) not in choices:
             raise unknown_name(f"--{name.replace('_', '-')}", str(given[name]), choices)
     if not 0 <= given.get("burn_in", 0) < 1:
-        raise InputError(f"--burn-in is a fraction of each file, from 0 to below 1, not {given['burn_in']:g}.")
+        raise InputError(
+            f"--burn-in is a fraction of each file, from 0 to below 1, not {given['burn_in']:g}."
+        )
     if not 0 < given.get("degeneracy", 1) < math.inf:
         raise InputError(f"--degeneracy must be a positive number, not {given['degeneracy']:g}.")
     given["prior_range"] = _ranges(given.get("prior_range", {}))
     given["sampled"] = tuple(
-        dict.fromkeys(name.strip() for names in _listed(given.get("sampled", ())) for name in names.split(","))
+        dict.fromkeys(
+            name.strip() for names in _listed(given.get("sampled", ())) for name in names.split(",")
+        )
     )
     return ChainOptions(**given)
 

@@ -59,7 +59,11 @@ def table_run(name: str, format_name: str, parts: list[Rows], columns: list[str]
 
 
 def _header_place(path: Path, table: TextTable) -> str:
-    return f"{path}, line {table.lines[0] - 1}" if table.lines[0] == 2 else f"{path}, above line {table.lines[0]}"
+    return (
+        f"{path}, line {table.lines[0] - 1}"
+        if table.lines[0] == 2
+        else f"{path}, above line {table.lines[0]}"
+    )
 
 
 def _small_table(path: Path) -> tuple[TextTable, Rows]:

@@ -65,4 +65,6 @@ def gaussian(centre: float, width: float, lower: float = -math.inf, upper: float
 
 
 def exponential(scale: float, lower: float, upper: float) -> Prior:
-    return Prior(max(lower, 0.0), upper, f"exponential (scale {scale:g})", lambda x: -scale * np.exp(-x / scale))
+    return Prior(
+        max(lower, 0.0), upper, f"exponential (scale {scale:g})", lambda x: -scale * np.exp(-x / scale)
+    )

@@ -33,7 +33,9 @@ def reciprocal_evidence(
     """ln Z and its error, from samples (rows) of the sampled parameters and their unnormalised ln posterior."""
     count, dimensions = points.shape
     if dimensions > _MOST_PARAMETERS:
-        raise UntrustedError(f"Evidence from samples is limited to {_MOST_PARAMETERS} parameters. Use nested sampling.")
+        raise UntrustedError(
+            f"Evidence from samples is limited to {_MOST_PARAMETERS} parameters. Use nested sampling."
+        )
     rows, random = np.arange(count), np.random.default_rng(seed)
     halves = (rows[::2], rows[1::2]) if independent else (rows[: count // 2], rows[count // 2 :])
     peak = ln_p.max()
@@ -104,7 +106,9 @@ class _Polynomial:
                 return cls(dimensions, degree, degree == 3)
         quadratic = math.comb(dimensions + 2, 2)
         if rows < 2 * quadratic:
-            raise UntrustedError(f"The chain is too short for an evidence in {dimensions} dimensions. Run it longer.")
+            raise UntrustedError(
+                f"The chain is too short for an evidence in {dimensions} dimensions. Run it longer."
+            )
         return cls(dimensions, 2, quadratic + 4 * dimensions <= rows / 3)
 
 
@@ -138,7 +142,9 @@ class _Target:
             ratios = self._ratios(trained, ln_p)
             variances[self._level] = weights @ ratios**2 / (weights @ ratios) ** 2
         self._level = min(variances, key=variances.__getitem__)
-        self._core = _quantile(trained.ln_g[trained.ln_g >= self._level], weights[trained.ln_g >= self._level], 0.5)
+        self._core = _quantile(
+            trained.ln_g[trained.ln_g >= self._level], weights[trained.ln_g >= self._level], 0.5
+        )
 
         draws = self._mean + self._breadth * random.standard_normal((_DRAWS, dimensions)) @ factor.T
         self._drawn = self._values(draws)
@@ -158,7 +164,9 @@ class _Target:
             if not (core > 0 and outskirts > 0):
                 return math.nan, math.inf, 0.0, 0.0
             tilt = series * np.where(in_core, 1 / core, -1 / outskirts)
-            errors = [error_of_mean(s, shares, independent=alone) for s in (series / (core + outskirts), tilt)]
+            errors = [
+                error_of_mean(s, shares, independent=alone) for s in (series / (core + outskirts), tilt)
+            ]
             found.append((math.log(core + outskirts), math.log(core / outskirts), *errors))
         (ln_integral, tilt_drawn, *drawn_errors), (ln_mean, tilt_seen, *seen_errors) = found
         error, tilt_error = np.hypot(drawn_errors, seen_errors)
@@ -175,7 +183,9 @@ class _Target:
 
     def _terms(self, points: Array) -> Array:
         centred = points - self._mean
-        white, standard = (np.clip(x, -30, 30).astype(np.float32) for x in (centred @ self._unmix, centred / self._scale))
+        white, standard = (
+            np.clip(x, -30, 30).astype(np.float32) for x in (centred @ self._unmix, centred / self._scale)
+        )
         return self._polynomial.terms(white, standard)
 
     def _values(self, points: Array) -> _Values:
@@ -185,7 +195,10 @@ class _Target:
         decorrelate = self._decorrelate.astype(np.float32)
         for rows in np.array_split(boxed, len(boxed) // 2000 + 1):
             terms = decorrelate @ self._terms(points[rows])
-            ln_g[rows], leverage[rows] = self._coefficients.astype(np.float32) @ terms, np.einsum("ij,ij->j", terms, terms)
+            ln_g[rows], leverage[rows] = (
+                self._coefficients.astype(np.float32) @ terms,
+                np.einsum("ij,ij->j", terms, terms),
+            )
         return _Values(white, ln_g, -0.5 * (white**2).sum(axis=1) / self._breadth**2, leverage)
 
     def _ratios(self, values: _Values, ln_density: Array) -> Array:

@@ -64,7 +64,11 @@ class ArrayRows:
         return self._values[np.ix_(rows, np.array(columns))]
 
     def place(self, row: int) -> str:
-        return f"{self.label}, row {row + 1}" if self._lines is None else f"{self.label}, line {self._lines[row]}"
+        return (
+            f"{self.label}, row {row + 1}"
+            if self._lines is None
+            else f"{self.label}, line {self._lines[row]}"
+        )
 
 
 class TextRows:
@@ -102,7 +106,9 @@ class TextRows:
         rows_above = done = 0
         for text, fields, numbers in self._blocks(record=False):
             here = rows[done : np.searchsorted(rows, rows_above + len(numbers))] - rows_above
-            values[done : done + len(here)] = self._convert(text, fields[here][:, list(columns)], numbers[here])
+            values[done : done + len(here)] = self._convert(
+                text, fields[here][:, list(columns)], numbers[here]
+            )
             rows_above, done = rows_above + len(numbers), done + len(here)
             if done == len(rows):
                 return values
@@ -143,7 +149,9 @@ class TextRows:
                 )
             if record:
                 above = rows_above + np.searchsorted(line_ends[used], [c.start() + 1 for c in comments])
-                self.comments += zip(above.tolist(), (c[0].decode(errors="replace") for c in comments), strict=True)
+                self.comments += zip(
+                    above.tolist(), (c[0].decode(errors="replace") for c in comments), strict=True
+                )
             yield text, fields.reshape(-1, self.width, 2), lines_above + used + 1
             lines_above, rows_above = lines_above + len(counts), rows_above + len(used)
 

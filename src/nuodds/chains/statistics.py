@@ -49,7 +49,9 @@ def r_minus_one(values: Array, weights: Array, lengths: Sequence[int]) -> float:
     """
     pieces = 4 if len(lengths) == 1 else 2
     ends = np.cumsum(lengths)
-    cuts = np.unique([np.linspace(end - n, end, pieces + 1).astype(int) for end, n in zip(ends, lengths, strict=True)])
+    cuts = np.unique(
+        [np.linspace(end - n, end, pieces + 1).astype(int) for end, n in zip(ends, lengths, strict=True)]
+    )
     totals = np.add.reduceat(weights, cuts[:-1])
     used = totals > 0
     centred = values - weights @ values
@@ -65,3 +67,14 @@ def smooth_quantiles(values: Array, weights: Array, levels: Array) -> Array:
     """Quantiles that move continuously with the weights, for placing grids."""
     order = np.argsort(values, kind="stable")
     return np.interp(levels, np.cumsum(weights[order]), values[order])
+
+
+def smoothed_density(edges: Array, masses: Array, effective: float) -> tuple[Array, Array]:
+    """A histogram as a curve to draw, by local straight lines, which do not sag at a wall."""
+    centres, step = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+    spread = np.sqrt(np.cov(centres, aweights=masses, ddof=0))
+    offsets = (centres - edges[:, None]) / max(spread * effective**-0.2, step)
+    kernel = np.exp(-0.5 * offsets**2)
+    total, first, second = ((kernel * offsets**n).sum(axis=1, keepdims=True) for n in range(3))
+    smoother = kernel * (second - first * offsets) / (total * second - first**2)
+    return edges, np.maximum(smoother @ masses / step, 0)

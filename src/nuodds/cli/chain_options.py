@@ -13,7 +13,9 @@ from nuodds.chains.options import SHAPES
 
 BurnIn = Annotated[
     float | None,
-    typer.Option(metavar="FRACTION", help="Share of each chain file to drop. [default: found from the chain]"),
+    typer.Option(
+        metavar="FRACTION", help="Share of each chain file to drop. [default: found from the chain]"
+    ),
 ]
 MassColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The chain's column of the mass sum, in eV.")
@@ -42,7 +44,9 @@ Stored = Annotated[
 ]
 Shape = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help=f"Estimate of L(Σ) from a chain: {', '.join(SHAPES)}. [default: spline]"),
+    typer.Option(
+        metavar="NAME", help=f"Estimate of L(Σ) from a chain: {', '.join(SHAPES)}. [default: spline]"
+    ),
 ]
 EvidenceMethod = Annotated[
     str,
@@ -75,3 +79,8 @@ def with_chain_options(command: Command) -> Command:
     ]
     command.__signature__ = signature(command).replace(parameters=own + added)  # type: ignore[attr-defined]
     return command
+
+
+@with_chain_options
+def reader_options() -> None:
+    """The options above as a group for `with_options`."""

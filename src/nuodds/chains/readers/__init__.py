@@ -25,7 +25,9 @@ def read_runs(source: PathLike) -> list[Run]:
     """The run that a root or one of its files names, or every run in a folder."""
     try:
         path = Path(source).expanduser()
-        found = [(reader, str(path)) for reader in _readers() if path.name and reader.recognises(str(path))][:1]
+        found = [(reader, str(path)) for reader in _readers() if path.name and reader.recognises(str(path))][
+            :1
+        ]
         if not found and path.is_dir():
             found = _runs_in(path)
         elif not found and path.is_file():
@@ -54,7 +56,9 @@ def _roots(reader: ModuleType, file: Path) -> list[str]:
 
 
 def _runs_of(file: Path) -> list[_Found]:
-    return [(reader, root) for reader in _readers() for root in _roots(reader, file) if reader.recognises(root)]
+    return [
+        (reader, root) for reader in _readers() for root in _roots(reader, file) if reader.recognises(root)
+    ]
 
 
 def _runs_in(folder: Path) -> list[_Found]:

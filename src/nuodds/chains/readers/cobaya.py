@@ -28,7 +28,9 @@ def read(root: str) -> Run:
     first, columns = next(iter(headers.items()))
     for file, names in headers.items():
         if names != columns:
-            raise InputError(f"{file}, line 1: its columns differ from those of {first}. Move one of them away.")
+            raise InputError(
+                f"{file}, line 1: its columns differ from those of {first}. Move one of them away."
+            )
     run = Run(
         name=_shared.name_of(root),
         format="Cobaya",

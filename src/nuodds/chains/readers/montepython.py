@@ -13,7 +13,11 @@ from nuodds.chains.run import Run
 
 PRECEDENCE = 30
 # Every chain in a folder shares one log.param, so the root is the folder.
-SUFFIXES = (r"[^/\\]*__\d+\.txt", r"(?<![^/\\])log\.param", r"[^/\\]*\.(paramnames|h_info|v_info|covmat|bestfit)")
+SUFFIXES = (
+    r"[^/\\]*__\d+\.txt",
+    r"(?<![^/\\])log\.param",
+    r"[^/\\]*\.(paramnames|h_info|v_info|covmat|bestfit)",
+)
 
 _SETTING = re.compile(r"data\.(parameters|cosmo_arguments)\[['\"](.+?)['\"]\]\s*=(.*)")
 _NUISANCE_PRIOR = re.compile(r"\w+\.(\w+)_prior_(center|variance)\s*=\s*([^#]*)")

@@ -31,7 +31,9 @@ def read(root: str) -> Run:
     live = _shared.existing(f"{root}phys_live.points")
     # The first evidence in the file is the plain one. The importance-sampled one below it is never used.
     stated = _shared.stated_evidence(
-        _shared.existing(f"{root}stats.dat"), r"(?:Nested Sampling Global Log-|Global )Evidence\s*:", "MultiNest"
+        _shared.existing(f"{root}stats.dat"),
+        r"(?:Nested Sampling Global Log-|Global )Evidence\s*:",
+        "MultiNest",
     )
     if dead and live and not (weighted and stated):
         run = _from_dead_points(root, dead, live)
@@ -41,7 +43,9 @@ def read(root: str) -> Run:
         points = _shared.whole_file(equal, 2)
         run = _shared.dead_point_run(root, equal, "MultiNest", points, np.ones(len(points)))
     else:
-        raise InputError(f"{dead} needs {root}phys_live.points or {root}.txt beside it. Copy one of them too.")
+        raise InputError(
+            f"{dead} needs {root}phys_live.points or {root}.txt beside it. Copy one of them too."
+        )
     run.sampling, run.evidence = "nested", stated or run.evidence
     return run
 

@@ -10,7 +10,10 @@ from nuodds.chains.run import Run
 from nuodds.errors import InputError
 
 PRECEDENCE = 50
-SUFFIXES = (r"_(dead|phys_live)(-birth)?\.txt|_(equal_weights|prior)\.txt", r"\.(txt|stats|paramnames|ranges|resume)")
+SUFFIXES = (
+    r"_(dead|phys_live)(-birth)?\.txt|_(equal_weights|prior)\.txt",
+    r"\.(txt|stats|paramnames|ranges|resume)",
+)
 
 
 def recognises(root: str) -> bool:

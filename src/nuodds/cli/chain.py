@@ -1,0 +1,24 @@
+from typing import Annotated, Any
+
+from typer import Argument
+
+from nuodds.api.chain import chain
+from nuodds.cli.chain_options import EvidenceMethod, reader_options
+from nuodds.cli.options import Seed, model_options, with_options
+from nuodds.cli.show import delivered, progress_display
+from nuodds.results import Result
+
+
+@delivered
+@with_options(reader_options, model_options)
+def command(
+    roots: Annotated[
+        list[str], Argument(metavar="ROOT...", help="A chain's root, one of its files, a folder, or a table.")
+    ],
+    evidence: EvidenceMethod = "auto",
+    seed: Seed = 0,
+    **options: Any,
+) -> Result:
+    """The limit on the mass sum, convergence, evidence and ordering odds of each chain."""
+    with progress_display() as progress:
+        return chain(*roots, evidence=evidence, seed=seed, progress=progress, **options)
