@@ -31,7 +31,7 @@ def all_priors() -> float:
 
 
 def nautilus_odds() -> tuple[float, float]:
-    """Seconds and ln K for the `hs` prior, at nautilus's best: vectorised, and told where the splittings lie."""
+    """Seconds and ln K for `hs`, at nautilus's best: vectorised, and told where the splittings lie."""
     from nautilus import Sampler
 
     fit, curve = load_oscillation("nufit-6.1"), load_cosmology("desi-dr2-cmb").shape

@@ -46,7 +46,7 @@ def hierarchical_density(masses, logarithmic, support, location=(5e-4, 0.3), wid
 class Evidence:
     """ln evidence of one ordering under one prior, for any ln likelihood of the sorted masses."""
 
-    def __init__(self, prior, ordering, fit, support, pull=0, nodes=(13, 13, 301)):
+    def __init__(self, prior, ordering, fit, support, pull=0, nodes=(13, 13, 401)):
         self.ordering, (self.lower, self.upper) = ordering, support
         # Each splitting runs over ±6 errors, and `pull` more below.
         (solar, solar_weights), (large, large_weights) = (
@@ -56,7 +56,7 @@ class Evidence:
         solar, large = solar[:, None, None], large[None, :, None]
         top = np.sqrt(self.upper**2 - large)
         # Even steps in ln m within each stretch; the hierarchical priors drop sharply at 0.3 eV.
-        ends = [self.lower, *(m for m in (1e-5, 0.01, 0.15, 0.28, 0.32) if self.lower < m < top.min()), top]
+        ends = [self.lower, *(m for m in (1e-5, 0.01, 0.08, 0.28, 0.32) if self.lower < m < top.min()), top]
         ends = np.log(np.broadcast_arrays(*ends))
         steps = np.linspace(0, 1, nodes[2])
         spans = np.diff(ends, axis=0)

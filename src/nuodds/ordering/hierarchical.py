@@ -16,7 +16,8 @@ from nuodds.results import Array, Record
 
 _LOCATION_LIMITS, _WIDTH_LIMITS = (1e-13, 100.0), (1e-4, 1e4)
 _WIDTH_ORDER = 6
-_MAX_TERMS = 50_000
+_MAX_TERMS = 30_000
+_MAX_SPAN = 4000
 
 
 class Hyperprior(Record, frozen=True, kw_only=True):
@@ -73,6 +74,7 @@ class HierarchicalPrior(MassesPrior):
         for panel, widths in enumerate(all_widths):
             # A parent much narrower than the scatter adds nothing, unless there is hardly a wider one.
             matters = least_scatter * (widths[-1] ** -2 - math.exp(-2 * edges[-1])) < 34
+            matters |= panel == len(all_widths) - 1
             if matters.any():
                 terms[panel][:, matters] = self._ln_over_locations(means[matters], widths)
         terms += np.log(weights)[..., None, None] - scatters / (2 * all_widths[..., None, None] ** 2)
@@ -119,11 +121,20 @@ class HierarchicalPrior(MassesPrior):
         offsets = means - means[:, :1]
         if means.shape[1] > 1 and np.abs(offsets).max() > 0.1 * widths[0]:
             return self._ln_over_locations(means.reshape(-1, 1), widths).reshape(-1, *means.shape)
-        origin, powers, ln_weights = self._parents(*self._location_window(means, widths), tuple(widths))
+        first, last = self._location_window(means, widths)
+        # Narrow parents need many locations, but each mean only sees those near it.
+        if len(means) * (last - first) > _MAX_SPAN * widths[0] and np.ptp(means[:, 0]) > 6 * widths[-1]:
+            low = means[:, 0] < (means[:, 0].min() + means[:, 0].max()) / 2
+            result = np.empty((len(widths), *means.shape))
+            for half in (low, ~low):
+                result[:, half] = self._ln_over_locations(means[half], widths)
+            return result
+        origin, powers, ln_weights = self._parents(first, last, tuple(widths))
         precision = 3 / widths[:, None, None] ** 2
 
         def block(x: Array, offsets: Array) -> Array:
-            exponent = ln_weights + precision * (x * powers[:, 1])
+            exponent = (precision * x) * powers[:, 1]
+            exponent += ln_weights
             peak = exponent.max(axis=2, keepdims=True)
             exponent -= peak
             # Single precision is ample for terms of at most 1, and its exponential is four times faster.
@@ -158,13 +169,20 @@ class HierarchicalPrior(MassesPrior):
         self, first: float, last: float, widths: tuple[float, ...]
     ) -> tuple[float, Array, Array]:
         """An origin, the powers 0 to 2 of each centre about it, and the terms of the exponent free of x̄."""
-        edges = even_edges(first, last, 4 * widths[0])
+        # Far outside the support the piled-up parent changes ever more slowly, so panels there double.
+        near = np.clip(self._bounds + 3 * widths[-1] * np.array([-1, 1]), first, last)
+        steps = 4 * widths[0] * (2.0 ** np.arange(1, 40) - 1)
+        edges = np.concatenate(
+            [near[0] - steps[::-1], even_edges(near[0], near[1], 4 * widths[0]), near[1] + steps]
+        )
+        edges = np.clip(edges, first, last)
+        edges = edges[np.diff(edges, prepend=-np.inf) > 0]
         if not self.logarithmic:
             edges = np.log(edges)
             edges = np.concatenate([even_edges(edges[0], edges[1], 2.2), edges[2:]])
         ln_locations, weights = (part.ravel() for part in legendre_panels(edges, 8))
         centres, sigma = ln_locations if self.logarithmic else np.exp(ln_locations), np.array(widths)[:, None]
-        origin = (first + last) / 2
+        origin = float(near.mean())
         ln_weights = (
             np.log(weights) - 3 * self._ln_norm(centres, sigma) - 1.5 * ((centres - origin) / sigma) ** 2
         )

@@ -141,7 +141,8 @@ class LaboratoryData:
         chi2 = ridge.fit.sin2_12.chi2(sin2_12)
         pull = math.sqrt(chi2[np.argmax(self.ln_double_beta(above).max(axis=1) - chi2 / 2)])
         n12 = min(48, 3 + round(sharpness / 8 + max(pull - 0.5, 0) * (2 + pull / 2)))
-        return n12, 3 if measured else 2, max(20, round(1.6 * sharpness)), 6 + round(sharpness / 4)
+        n2 = round(max(20, 1.6 * sharpness) * (1 + min(pull, 8) / 8))
+        return n12, 3 if measured else 2, n2, 6 + round(sharpness / 4)
 
 
 @dataclass(frozen=True, eq=False)

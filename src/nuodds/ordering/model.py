@@ -123,7 +123,7 @@ def several(value: Any) -> list[Any]:
 
 
 def loaded(choices: Any, load: Callable[[PathLike], Any]) -> tuple[Any, ...]:
-    """Catalogue records for names and paths. Records stand for themselves, and get a name if they lack one."""
+    """Catalogue records for names and paths. A record stands for itself, and is named if it was not."""
     records = []
     for number, item in enumerate(several(choices), 1):
         if not isinstance(item, str | os.PathLike | Entry):

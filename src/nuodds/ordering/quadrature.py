@@ -14,7 +14,7 @@ from nuodds.results import Array
 
 _DEGREE = 16
 _TOLERANCE = 1e-4
-_MAX_PANELS, _MAX_ROUNDS = 400, 40
+_MAX_PANELS, _MAX_NODES, _MAX_ROUNDS = 400, 500_000, 40
 _FIRST_ORDER, _MAX_ORDER = 3, 48
 # Three nodes suffice while the integrand changes by less than this across a splitting's error.
 _GENTLE = 0.25
@@ -144,7 +144,7 @@ def _over_lightest(
         values = np.exp(terms - peak).sum(axis=(2, 3))
         total = float((values * grid.panel_weights).sum())
         errors = np.abs(values @ check) * np.diff(edges) / total
-        if errors.sum() < _TOLERANCE or len(edges) > _MAX_PANELS:
+        if errors.sum() < _TOLERANCE or len(edges) > _MAX_PANELS or terms.size > _MAX_NODES:
             break
         split = errors > _TOLERANCE / len(errors)
         steps = np.diff(edges)[split, None] * ((0.25, 0.5, 0.75) if errors.max() > 0.01 else (0.5,))
