@@ -21,6 +21,7 @@ from nuodds.cosmology.mass_schemes import MassScheme
 from nuodds.cosmology.observations import Observations
 from nuodds.cosmology.posterior import Posterior
 from nuodds.cosmology.profile import profile
+from nuodds.cosmology.sampling.sampler import DEFAULT_EFFECTIVE_SAMPLES
 from nuodds.cosmology.verification import verify
 from nuodds.errors import InputError, unknown_name
 from nuodds.mass_likelihood import MassLikelihood
@@ -36,7 +37,6 @@ from nuodds.results import summarise, weighted_quantiles
 from nuodds.spectrum import ORDERINGS
 
 MASS_SCHEMES = ("degenerate", *ORDERINGS, "either")
-DEFAULT_EFFECTIVE_SAMPLES = 20_000
 
 METHODS = ("arXiv:astro-ph/9911177", "arXiv:2009.01858", "arXiv:1507.02646")
 """CAMB, its non-linear model, and the weight diagnostic."""

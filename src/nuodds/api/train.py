@@ -29,7 +29,7 @@ from nuodds.files import PathLike, refuse_to_overwrite
 from nuodds.ordering.model import several
 from nuodds.progress import Progress, silent
 
-DEFAULT_CALLS = 1600
+DEFAULT_CALLS = 1400
 DEFAULT_CALLS_TO_EXTEND = 90
 
 

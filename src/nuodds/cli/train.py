@@ -17,7 +17,7 @@ def command(
         bool, Option("--extend", help="Add to the shipped emulator, or to --emulator.")
     ] = False,
     calls: Annotated[
-        int | None, Option(metavar="N", help="Runs of CAMB. [default: 1600, or 90 to extend]")
+        int | None, Option(metavar="N", help="Runs of CAMB. [default: 1400, or 90 to extend]")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
     **options: Any,

@@ -146,6 +146,8 @@ def _run_locally(function: Any, tasks: Iterable[Any], workers: int | None) -> Ge
 def _serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Standard output belongs to the result, and a failing CAMB writes thousands of lines to it.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
     def watch() -> None:
         while os.getppid() == parent:

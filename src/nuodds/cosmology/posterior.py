@@ -94,12 +94,13 @@ class Posterior:
             if prior.gaussian and prior.gaussian[1] < step:
                 start, step = prior.gaussian
             rows.append((low, high, start, step))
-        caps = {}
-        if {"nnu", "meffsterile"} <= set(self.names):
-            nnu = self.names.index("nnu")
-            caps[self.names.index("meffsterile")] = lambda values: sterile_cap(values[nnu])
+        row = {name: index for index, name in enumerate(self.names)}
+        powers, caps = {row[name]: 2 for name in ("r", "meffsterile") if name in row}, {}
+        if "nnu" in row and "meffsterile" in row:
+            powers[row["nnu"]] = 3
+            caps[row["meffsterile"]] = lambda values: sterile_cap(values[row["nnu"]])
         low, high, start, step = np.reshape(rows, (-1, 4)).T
-        return Space(low, high, start, step, sum(PARAMETERS[name].extension for name in self.names), caps)
+        return Space(low, high, start, step, sum(PARAMETERS[name].extension for name in row), powers, caps)
 
 
 def _trespass(theory: Theory) -> Array:

@@ -12,7 +12,6 @@ from nuodds.cosmology.sampling.mixture import Mixture, fit_mixture
 from nuodds.cosmology.sampling.space import MassAxis, Space
 from nuodds.results import Array
 
-_FLAT_SHARE = 0.22
 _FALL_FROM_PEAK = 10.0
 _FALL_FROM_INVERTED_FLOOR = 8.0
 _PAST_BOTH_FLOORS = 0.102
@@ -38,21 +37,21 @@ class MassProposal:
         self.top = float(axis.edges[self.cells])
         widths, ln_posterior = widths[: self.cells], ln_posterior[: self.cells]
         posterior = widths * np.exp(ln_posterior - max(ln_posterior.max(), -1e300)) + 1e-300 * widths
-        self._chances = (1 - _FLAT_SHARE) * posterior / posterior.sum() + _FLAT_SHARE * widths / widths.sum()
-        self._widths = widths
+        self._posterior, self._flat, self.widths = posterior / posterior.sum(), widths / widths.sum(), widths
 
-    def draw(self, rng: np.random.Generator, size: int) -> tuple[Array, Array]:
-        cell = rng.permutation(np.repeat(np.arange(self.cells), rng.multinomial(size, self._chances)))
-        mass = self.axis.edges[cell] + self._widths[cell] * rng.random(size)
-        return mass, np.log(self._chances / self._widths)[cell]
+    def chances(self, flat_share: float) -> Array:
+        """Of each cell."""
+        return (1 - flat_share) * self._posterior + flat_share * self._flat
 
-    def ln_density(self, mass: Array) -> Array:
-        return np.interp(mass, self.axis.centres[: self.cells], np.log(self._chances / self._widths))
+    def draw(self, rng: np.random.Generator, size: int, flat_share: float) -> tuple[Array, Array]:
+        """Masses in increasing cells, and those cells."""
+        cell = np.repeat(np.arange(self.cells), rng.multinomial(size, self.chances(flat_share)))
+        return self.axis.edges[cell] + self.widths[cell] * rng.random(size), cell
 
 
 @dataclass(frozen=True)
 class _Trend:
-    """A polynomial regression, whose inputs are held within the range that it was fitted on."""
+    """A polynomial regression, which goes on as a straight line past the range that it was fitted on."""
 
     centre: Array
     scale: Array
@@ -77,10 +76,10 @@ class _Trend:
         return self.coefficients @ self._terms(inputs)
 
     def _terms(self, inputs: Array) -> Array:
-        scaled = (np.clip(inputs, *self.limits) - self.centre[:, None]) / self.scale[:, None]
-        terms = [np.ones((1, inputs.shape[1])), scaled]
+        terms = [np.ones((1, inputs.shape[1])), (inputs - self.centre[:, None]) / self.scale[:, None]]
         if self.quadratic:
-            terms += [scaled[row] * scaled[row:] for row in range(len(scaled))] + [scaled[:1] ** 3]
+            held = (np.clip(inputs, *self.limits) - self.centre[:, None]) / self.scale[:, None]
+            terms += [held[row] * held[row:] for row in range(len(held))] + [held[:1] * held[:1] * held[:1]]
         return np.vstack(terms)
 
 
@@ -92,19 +91,23 @@ class Conditional:
     ) -> None:
         self.space = space
         awkward, rest = values[: space.awkward], values[space.awkward :]
-        logit = space.to_logit(awkward)
-        self._awkward = _fit_part(sums, logit, weights, min(2 + 2 * space.awkward, 8), rng)
-        self._rest = _fit_part(self._givens(sums, awkward, logit), rest, weights, 1, rng)
+        unit = space.to_unit(awkward)
+        self._awkward = _fit_part(
+            sums, unit, weights, min(2 + 2 * space.awkward + 2 * len(space.caps), 8), rng
+        )
+        self._rest = _fit_part(self._givens(sums, awkward, unit), rest, weights, 1, rng)
 
     def draw(self, sums: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        logit, ln_awkward = _draw_part(self._awkward, sums, rng)
-        awkward, ln_jacobian = self.space.from_logit(logit)
-        rest, ln_rest = _draw_part(self._rest, self._givens(sums, awkward, logit), rng)
-        return np.vstack([awkward, rest]), ln_awkward - ln_jacobian + ln_rest
+        """Values and ln of their density, which is +∞ for those that fall outside the box."""
+        unit, ln_awkward = _draw_part(self._awkward, sums, rng)
+        awkward, ln_jacobian = self.space.from_unit(unit)
+        rest, ln_rest = _draw_part(self._rest, self._givens(sums, awkward, unit), rng)
+        values = np.vstack([awkward, rest])
+        return values, np.where(self.space.contains(values), ln_awkward - ln_jacobian + ln_rest, np.inf)
 
-    def _givens(self, sums: Array, awkward: Array, logit: Array) -> Array:
+    def _givens(self, sums: Array, awkward: Array, unit: Array) -> Array:
         # How close a capped parameter is to its cap is a physical quantity of its own.
-        return np.vstack([sums, awkward, *(np.tanh(logit[row] / 4) for row in self.space.caps)])
+        return np.vstack([sums, awkward, *(unit[row] for row in self.space.caps)])
 
 
 _Part = tuple[_Trend, Mixture] | None

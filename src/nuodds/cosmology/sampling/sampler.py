@@ -1,6 +1,8 @@
 """The adaptive importance sampler: find the peak, learn a proposal, then draw until the diagnostics are good."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,28 +15,45 @@ from nuodds.errors import UntrustedError
 from nuodds.progress import Progress, silent
 from nuodds.results import Array
 
+DEFAULT_EFFECTIVE_SAMPLES = 20_000
 MAX_PARETO_K = 0.7
 MAX_CURVE_ERROR = 0.02
-"""Of L(Σ), wherever it is above e^−8 of its peak."""
+"""Of L(Σ), wherever it is above e^−8 of its peak. A run with fewer samples than the default is allowed more."""
 
 _MOST_ADAPTATIONS = 25
 _MOST_RESTARTS = 4
-_LEAST_EFFICIENCY = 0.02
+_LEAST_EFFICIENCY = (0.1, 0.02)
+"""Below the first, the proposal is refitted; the second is what the last attempts settle for."""
+_FLAT_SHARE = 0.25
+_FLAT_SHARE_TO_ADAPT = 0.5
+_MOST_DRAWS_FOR_THE_CURVE = 10
 
 
 @dataclass(frozen=True)
 class Draws:
     mass: Array
+    cell: Array
     values: Array
     evaluated: Array
     """What the target returned."""
     ln_conditional_weights: Array
     """Their exponential estimates the evidence at the draw's own mass."""
-    ln_weights: Array
-    """Their exponential estimates the evidence."""
+    ln_mass_prior: Array
+    expected: Array
+    """How many draws were expected per unit mass in each cell."""
 
     def __add__(self, other: "Draws") -> "Draws":
-        return Draws(*(np.hstack([mine, getattr(other, name)]) for name, mine in vars(self).items()))
+        joined = {f.name: np.hstack([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)}
+        return Draws(**joined | {"expected": self.expected + other.expected})
+
+    @cached_property
+    def ln_mass_density(self) -> Array:
+        return np.log(self.expected / len(self.mass))[self.cell]
+
+    @cached_property
+    def ln_weights(self) -> Array:
+        """Their exponential estimates the evidence."""
+        return self.ln_conditional_weights + self.ln_mass_prior - self.ln_mass_density
 
 
 @dataclass(frozen=True)
@@ -61,30 +80,28 @@ def sample(
 ) -> Run:
     """A `rough` run, which only has to show where the posterior lies, is not held to the diagnostics."""
     sampler = _Sampler(target, rng)
+    wanted_curve_error = MAX_CURVE_ERROR * max(DEFAULT_EFFECTIVE_SAMPLES / effective_samples, 1) ** 0.5
     for restart in range(_MOST_RESTARTS):
         efficiency = sampler.adapt(2**restart)
-        draws = sampler.draw(
-            int(max(min(effective_samples / efficiency, 3 * effective_samples) * 0.85, 2000))
-        )
+        draws = sampler.draw(int(max(min(1 / efficiency, 2) * 0.9 * effective_samples, 3000)))
         if rough:
             return sampler.conclude(draws)
         while True:
             size, reached = len(draws.mass), effective_size(normalised(draws.ln_weights))
             progress("Sampling", min(int(reached), effective_samples), effective_samples)
-            if reached < _LEAST_EFFICIENCY * size:
+            if reached < _LEAST_EFFICIENCY[restart > 1] * size:
                 break
-            growth = effective_samples / reached
-            if growth <= 1:
-                run = sampler.conclude(draws)
-                # A heavy-looking tail is harmless while no single weight counts.
-                if run.pareto_k > MAX_PARETO_K and run.weights.max() > 1e-3:
-                    break
-                growth = ((run.curve_error or 0) / MAX_CURVE_ERROR) ** 2
-                if growth <= 1:
-                    return run
-                if growth * size > max(effective_samples, 20_000) / _LEAST_EFFICIENCY:
-                    break
-            draws += sampler.draw(int(size * min(growth - 0.96, 2)))
+            if reached < effective_samples:
+                draws += sampler.draw(int(size * min(effective_samples / reached - 0.97, 2)))
+                continue
+            run = sampler.conclude(draws)
+            # A heavy-looking tail is harmless while no single weight counts.
+            if run.pareto_k > MAX_PARETO_K and run.weights.max() > 1e-3:
+                break
+            growth = ((run.curve_error or 0) / wanted_curve_error) ** 2
+            if growth <= 1 or size > _MOST_DRAWS_FOR_THE_CURVE * effective_samples:
+                return run
+            draws += sampler.draw(int(size * _FLAT_SHARE * min(1.3 * growth - 1, 3)), flat_share=1.0)
         sampler.learn(draws)
     raise UntrustedError(
         "The sampler could not match this posterior: a few samples keep most of the weight. It may have several "
@@ -125,27 +142,27 @@ class _Sampler:
         size = effort * (1200 + 700 * self.target.space.awkward)
         previous = 0.0
         for _ in range(_MOST_ADAPTATIONS):
-            draws = self.draw(size)
+            draws = self.draw(size, _FLAT_SHARE_TO_ADAPT)
             top = self.masses.top if self.masses else 0
             efficiency = self.learn(draws)
             settled = self.masses is None or (self.masses.complete and self.masses.top < 1.25 * top)
             if settled and (efficiency > 0.7 or 0.1 < efficiency < 1.2 * previous):
                 break
             previous = efficiency
-        return max(0.85 * efficiency, _LEAST_EFFICIENCY)
+        return 0.85 * efficiency
 
-    def draw(self, size: int) -> Draws:
-        mass, ln_mass_ratio = np.zeros(size), np.zeros(size)
+    def draw(self, size: int, flat_share: float = _FLAT_SHARE) -> Draws:
+        mass, cell, ln_prior, expected = np.zeros(size), np.zeros(size, int), np.zeros(size), np.array([size])
         if self.masses:
-            mass, ln_proposal = self.masses.draw(self.rng, size)
-            ln_mass_ratio = self.masses.axis.ln_prior(mass) - ln_proposal
+            mass, cell = self.masses.draw(self.rng, size, flat_share)
+            ln_prior = self.masses.axis.ln_prior(mass)
+            expected = size * self.masses.chances(flat_share) / self.masses.widths
         values, ln_proposal = self.conditional.draw(self._sums(mass), self.rng)
-        inside = self.target.space.contains(values)
+        inside = np.isfinite(ln_proposal)
         found = self.target.evaluate(values.compress(inside, axis=1), mass[inside])
         evaluated = np.full((len(found), size), -np.inf)
         evaluated[:, inside] = found
-        conditional = evaluated[0] - ln_proposal
-        return Draws(mass, values, evaluated, conditional, conditional + ln_mass_ratio)
+        return Draws(mass, cell, values, evaluated, evaluated[0] - ln_proposal, ln_prior, expected)
 
     def learn(self, draws: Draws) -> float:
         """Refit the proposal; return how efficient the old one was at fixed mass."""
@@ -160,7 +177,8 @@ class _Sampler:
             self.masses = MassProposal(axis, ln_likelihood, reach=1.7 * self.masses.top)
             ln_weights = ln_weights - np.interp(draws.mass, axis.centres, ln_likelihood)
         weights = tempered(ln_weights, 0.15)
-        kept = np.flatnonzero(weights > 1e-4 / len(weights))[:20_000]
+        kept = np.flatnonzero(weights > 1e-4 / len(weights))
+        kept = kept[:: 1 + len(kept) // 30_000]
         sums = self._sums(draws.mass[kept])
         self.conditional = Conditional(
             self.target.space, sums, draws.values[:, kept], weights[kept], self.rng
@@ -176,7 +194,7 @@ class _Sampler:
             low, high = axis.total(np.array([axis.edges[0], self.masses.top]))
             guess = np.interp(draws.mass, axis.centres, self.masses.ln_likelihood)
             curve = fit_curve(axis.total(draws.mass), draws.ln_conditional_weights, guess, (low, high))
-            even = normalised(draws.ln_conditional_weights - guess - self.masses.ln_density(draws.mass))
+            even = normalised(draws.ln_conditional_weights - guess - draws.ln_mass_density)
             grid = np.linspace(low, high, 100)
             within = grid[curve.ln(grid) > curve.ln(grid).max() - 8]
             error = float(np.linalg.norm(curve.deviations(within), axis=0).max())
@@ -205,7 +223,7 @@ def _improved_curve(axis: MassAxis, ln_likelihood: Array, draws: Draws) -> Array
     ends = np.union1d(
         np.linspace(0, len(mass), 5).astype(int), np.searchsorted(mass, np.linspace(*mass[[0, -1]], 8))
     )
-    bins = [slice(a, b) for a, b in zip(ends, ends[1:], strict=False) if np.isfinite(ratios[a:b]).sum() >= 5]
+    bins = [slice(a, b) for a, b in pairwise(ends) if np.isfinite(ratios[a:b]).sum() >= 5]
     nodes = np.array([mass[part].mean() for part in bins])
     heights = np.array([ln_mean_exp(ratios[part]) for part in bins]) + np.interp(
         nodes, axis.centres, ln_likelihood

@@ -1,8 +1,8 @@
-"""The region that a sampler explores, and the coordinates in which its walls are gone."""
+"""The region that a sampler explores, and the coordinates that it works in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,44 +13,53 @@ _EDGE = 1e-12
 
 @dataclass(frozen=True)
 class Space:
-    """A box of parameters, one to a row. The first `awkward` of them may be far from Gaussian."""
+    """A box of parameters, one to a row. The first `awkward` of them may be far from Gaussian.
+
+    A row's unit coordinate v runs from 0 to 1, with value = low + width × v^power.
+    """
 
     low: Array
     high: Array
     start: Array
     step: Array
     awkward: int = 0
+    powers: dict[int, int] = field(default_factory=dict)
+    """Above 1 for a row whose posterior piles up at its lower wall; a root of it is much more Gaussian."""
     caps: dict[int, Callable[[Array], Array]] = field(default_factory=dict)
     """A further upper limit on an awkward row, as a function of the rows before it."""
 
+    def from_unit(self, unit: Array) -> tuple[Array, Array]:
+        """The leading rows from their unit coordinates, and ln of the Jacobian: −∞ outside the box."""
+        values, ln_jacobian = np.empty_like(unit), np.zeros(unit.shape[1:])
+        for row, coordinate in enumerate(np.clip(unit, _EDGE, 1)):
+            width, power = self._width(row, values), self.powers.get(row, 1)
+            values[row] = self.low[row] + width * coordinate**power
+            ln_jacobian += np.log(width * power * coordinate ** (power - 1) if power > 1 else width)
+        return values, np.where(np.all((unit >= 0) & (unit <= 1), axis=0), ln_jacobian, -np.inf)
+
+    def to_unit(self, values: Array) -> Array:
+        unit = np.empty_like(values)
+        for row, value in enumerate(values):
+            share = np.clip((value - self.low[row]) / self._width(row, values), 0, 1)
+            unit[row] = share ** (1 / self.powers.get(row, 1))
+        return unit
+
     def from_logit(self, logit: Array) -> tuple[Array, Array]:
-        """The leading rows from their logits, and ln of the Jacobian."""
-        values, ln_jacobian = np.empty_like(logit), np.zeros(logit.shape[1:])
-        for row, coordinate in enumerate(logit):
-            width = self._width(row, values)
-            share = 1 / (1 + np.exp(-np.clip(coordinate, -30, 30)))
-            values[row] = self.low[row] + width * share
-            ln_jacobian += (
-                np.log(width * share**2)
-                - np.clip(coordinate, -30, 30)
-                - np.maximum(np.abs(coordinate) - 30, 0)
-            )
-        return values, ln_jacobian
+        """Like `from_unit`, for coordinates that have no walls."""
+        values, ln_jacobian = self.from_unit((1 + np.tanh(logit / 2)) / 2)
+        return values, ln_jacobian - np.sum(np.abs(logit) + 2 * np.log1p(np.exp(-np.abs(logit))), axis=0)
 
     def to_logit(self, values: Array) -> Array:
-        shares = np.array(
-            [(value - self.low[row]) / self._width(row, values) for row, value in enumerate(values)]
-        )
-        shares = np.clip(shares.reshape(values.shape), _EDGE, 1 - _EDGE)
-        return np.log(shares / (1 - shares))
+        unit = np.clip(self.to_unit(values), _EDGE, 1 - _EDGE)
+        return np.log(unit / (1 - unit))
 
     def contains(self, values: Array) -> Array:
         return np.all((values >= self.low[:, None]) & (values <= self.high[:, None]), axis=0)
 
     def with_last_row(self, low: float, high: float, start: float, step: float) -> "Space":
-        rows = zip((self.low, self.high, self.start, self.step), (low, high, start, step), strict=True)
-        new_low, new_high, new_start, new_step = (np.append(old, new) for old, new in rows)
-        return Space(new_low, new_high, new_start, new_step, self.awkward, self.caps)
+        ends = {"low": low, "high": high, "start": start, "step": step}
+        longer: dict[str, Any] = {name: np.append(getattr(self, name), end) for name, end in ends.items()}
+        return replace(self, **longer)
 
     def _width(self, row: int, values: Array) -> Array:
         high = np.minimum(self.high[row], self.caps[row](values)) if row in self.caps else self.high[row]

@@ -21,7 +21,9 @@ from nuodds.results import Array
 
 _TEMPERATURE = 3.0
 """Posteriors are widened by its square root, so that their tails lie well inside the training set."""
-_EVEN_IN_MASS = 0.12
+_EVEN_IN_MASS = 0.1
+_HEAVIEST = 2.2
+"""The standard aims stop at this Σ, in eV."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ def _real(data: str, free: str = "", share: float = 1.0) -> Aim:
     return Aim(
         f"{data}; {free}",
         lambda predictor: real_data(data.split(), predictor),
-        lambda observed: build_model(free.split(), calibrated=observed.calibrated),
+        lambda observed: build_model(
+            free.split(), ranges={"mnu": (0, _HEAVIEST)}, calibrated=observed.calibrated
+        ),
         share,
     )
 
@@ -104,7 +108,8 @@ def _draw(aim: Aim, count: int, predictor: Predictor, rng: np.random.Generator) 
     observed = aim.observe(predictor)
     model = aim.model(observed)
     top = explored_range(predictor.emulator, "mnu")[1]
-    scheme = degenerate(model.priors["mnu"], top) if "mnu" in model.priors else fixed({})
+    prior = model.priors.get("mnu")
+    scheme = degenerate(prior, min(top, prior.high)) if prior else fixed({})
     run = sample(
         Posterior(model, scheme, [_Heated(t) for t in observed.terms], predictor), 1500, rng, rough=True
     )

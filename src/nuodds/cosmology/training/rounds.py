@@ -23,9 +23,9 @@ from nuodds.errors import UntrustedError
 from nuodds.progress import Progress
 from nuodds.results import Array
 
-FIRST_CALLS = 700
+FIRST_CALLS = 450
 """Calls in the first, broad round of a new emulator; any more are aimed."""
-_CALLS_A_ROUND = 450
+_CALLS_A_ROUND = 320
 _ROUNDS_TO_EXTEND = 3
 """A region grows by at most its margin in a round, so a distant posterior takes several."""
 
