@@ -1,0 +1,245 @@
+"""The emulator as a Cobaya theory code, in place of CAMB."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from cobaya.log import LoggedError
+from cobaya.theory import Theory
+from cobaya.typing import unset_params
+
+from nuodds.cobaya.parameters import DERIVED, INPUTS, check_inputs, our_values
+from nuodds.cobaya.refusals import logged
+from nuodds.cobaya.watch import REMEDY, Watch
+from nuodds.cosmology.background import HUBBLE_LENGTH, LIGHT_SPEED, MAX_REDSHIFT
+from nuodds.cosmology.emulator.file import load_emulator
+from nuodds.cosmology.emulator.prediction import EmulatedTheory, Predictor
+from nuodds.cosmology.emulator.region import MOST_CHI2_ERROR
+from nuodds.cosmology.parameters import DISTINCT_MASSES, default_point
+from nuodds.cosmology.theory import GROWTH_REDSHIFTS, LMAX, SPECTRA
+from nuodds.errors import InputError, UntrustedError, unknown_name
+from nuodds.results import Array
+from nuodds.version import __version__
+
+NEAR_EDGE = "near_emulator_edge"
+
+_REACH = {
+    "Hubble": MAX_REDSHIFT,
+    "angular_diameter_distance": MAX_REDSHIFT,
+    "angular_diameter_distance_2": MAX_REDSHIFT,
+    "comoving_radial_distance": MAX_REDSHIFT,
+    "sigma8_z": GROWTH_REDSHIFTS[-1],
+    "fsigma8": GROWTH_REDSHIFTS[-1],
+}
+_BEYOND_US = (
+    *("Pk_interpolator", "Pk_grid", "sigma_R", "unlensed_Cl", "lensed_scal_Cl", "source_Cl", "CAMBdata"),
+    *("Omega_b", "Omega_cdm", "Omega_nu_massive"),
+)
+_USE_CAMB = "Use nuodds.cobaya.CAMB for this likelihood."
+_CMB_UNITS = {"FIRASmuK2": 1.0, "muK2": 1.0, "FIRASK2": 1e-12, "K2": 1e-12, "1": 2.7255e6**-2}
+_HUBBLE_UNITS = {"km/s/Mpc": LIGHT_SPEED, "1/Mpc": 1.0}
+_ELL = np.arange(LMAX + 1)
+_TO_CL = 2 * np.pi / np.maximum(_ELL * (_ELL + 1.0), 1) ** np.array([[1 + (n == "pp")] for n in SPECTRA])
+_SAMPLING_RUN = 1000
+"""Evaluations, from which on the points are taken to trace a posterior."""
+_WARN_EVERY = 20_000
+
+
+class Emulator(Theory):
+    """Lensed CMB spectra, distances and growth from the nuodds emulator, or from the file in `emulator`."""
+
+    emulator: Any = None
+    params = {NEAR_EDGE: {"derived": True, "latex": r"\mathrm{edge}"}}  # noqa: RUF012
+    speed = 800
+    stop_at_error = True
+
+    def initialize(self) -> None:
+        with logged(self.log):
+            self.predictor = Predictor(load_emulator(self.emulator))
+        self._watch = Watch(self.predictor.emulator.header.region, self.log)
+        self._defaults = default_point()
+        self._wants_spectra = False
+        self._replica: int | None = None
+
+    def get_can_support_params(self) -> Iterable[str]:
+        return INPUTS
+
+    def get_can_provide_params(self) -> Iterable[str]:
+        return [*DERIVED, NEAR_EDGE]
+
+    def get_can_provide(self) -> Iterable[str]:
+        # Claimed only so that `must_provide` can say why they are refused.
+        return _BEYOND_US
+
+    def get_requirements(self) -> Iterable[str]:
+        return () if self.input_params is unset_params or "mnu" in self.input_params else DISTINCT_MASSES
+
+    def initialize_with_params(self) -> None:
+        with logged(self.log):
+            check_inputs(self.input_params)
+
+    def must_provide(self, **requirements: Any) -> None:
+        super().must_provide(**requirements)
+        with logged(self.log):
+            for name, options in requirements.items():
+                if name in _BEYOND_US:
+                    raise InputError(f"The emulator does not predict {name}. {_USE_CAMB}")
+                if name == "Cl":
+                    _check_spectra(options)
+                    self._wants_spectra = True
+                elif name in _REACH:
+                    for redshifts in (options or {}).values():
+                        self._redshifts(name, redshifts)
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        if self.provider is None:
+            self._follow(provider.model)
+        super().initialize_with_provider(provider)
+        constants = provider.model.parameterization.constant_params()
+        if found := self._watch.outside(
+            our_values({n: constants[n] for n in self.input_params if n in constants})
+        ):
+            raise LoggedError(self.log, "%s %s", found[1], REMEDY)
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
+        point = self._defaults | our_values(values)
+        if min(point.get(name, 0) for name in DISTINCT_MASSES) < 0 or not self._watch.admits(point):
+            return False
+        theory = self.predictor(point, 1)
+        solved = {name: DERIVED[name](theory).item() for name in ("H0", "theta_MC_100") if name not in values}
+        if not self._watch.admits(solved):
+            return False
+        state["theory"] = theory = theory if self._replica is None else theory.replica(self._replica)
+        state["edges"] = self._watch.edges_near(point | solved)
+        if self._wants_spectra:
+            state["spectra"] = theory.spectra
+        if want_derived:
+            state["derived"] = {name: _derived(state, name) for name in self.output_params}
+        return True
+
+    def get_param(self, p: str) -> float:
+        return _derived(self.current_state, p)
+
+    def get_prediction(self) -> EmulatedTheory:
+        """For `nuodds.cobaya.Data`, which needs no spectra."""
+        return self.current_state["theory"]
+
+    def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, Array]:
+        spectra = self.current_state["spectra"] * (1 if ell_factor else _TO_CL)
+        spectra[:-1] *= self._unit(_CMB_UNITS, units)
+        cls = dict(zip(SPECTRA, spectra, strict=True))
+        return cls | {"et": cls["te"], "ell": _ELL.copy()}
+
+    def get_Hubble(self, z: Any, units: str = "km/s/Mpc") -> Array:
+        distance = self.get_prediction().hubble_distance(self._redshifts("Hubble", z))
+        return self._unit(_HUBBLE_UNITS, units) / distance[:, 0]
+
+    def get_angular_diameter_distance(self, z: Any) -> Array:
+        redshifts = self._redshifts("angular_diameter_distance", z)
+        return self.get_prediction().transverse_distance(redshifts)[:, 0] / (1 + np.ravel(z))
+
+    def get_angular_diameter_distance_2(self, z_pairs: Any) -> Array:
+        near, far = np.reshape(z_pairs, (-1, 2)).T
+        radial = np.maximum(
+            self.get_comoving_radial_distance(far) - self.get_comoving_radial_distance(near), 0
+        )
+        angle = np.sqrt(-self.get_prediction().background.curvature + 0j) * radial / HUBBLE_LENGTH
+        return radial * np.sinc(angle / np.pi).real / (1 + far)
+
+    def get_comoving_radial_distance(self, z: Any) -> Array:
+        redshifts = self._redshifts("comoving_radial_distance", z)
+        return self.get_prediction().background.comoving_distance(redshifts)[:, 0]
+
+    def get_sigma8_z(self, z: Any) -> Array:
+        return self.get_prediction().sigma8(self._redshifts("sigma8_z", z))[:, 0]
+
+    def get_fsigma8(self, z: Any) -> Array:
+        return self.get_prediction().fsigma8(self._redshifts("fsigma8", z))[:, 0]
+
+    def get_version(self) -> str:
+        return __version__
+
+    def check_posterior(self) -> None:
+        """Refuse the posterior explored so far if an edge cuts it, or if the emulator is too coarse for it."""
+        watch = self._watch
+        if watch.refused:
+            self.log.warning(
+                "%d points lay outside the validated region and got zero likelihood.", watch.refused
+            )
+        with logged(self.log):
+            if cause := watch.truncation():
+                raise UntrustedError(cause)
+            if watch.seen < _SAMPLING_RUN:
+                return
+            error = math.sqrt(np.mean(np.square([self._chi2_errors(probe) for probe in watch.probes()])))
+            if not error <= MOST_CHI2_ERROR:
+                raise UntrustedError(
+                    f"The emulator's χ² is uncertain by {error:.2g} over this posterior. Do not use these samples. {REMEDY}"
+                )
+        self.log.info("No edge cuts the posterior, and the emulator's χ² is good to %.2g over it.", error)
+
+    def __exit__(self, exception_type: Any, exception_value: Any, traceback: Any) -> None:
+        super().__exit__(exception_type, exception_value, traceback)
+        if exception_type is None:
+            self.check_posterior()
+
+    def _follow(self, model: Any) -> None:
+        """Cobaya has no hook that shows a theory the posterior, so stand between the sampler and the model."""
+        logposterior, watch = model.logposterior, self._watch
+
+        def followed(*arguments: Any, **options: Any) -> Any:
+            result = logposterior(*arguments, **options)
+            value = result["logpost"] if isinstance(result, dict) else result.logpost
+            if value > np.finfo(float).min:
+                watch.note(model.parameterization.sampled_params(), value, self.current_state["edges"])
+                # A job that is killed never reaches the final check.
+                if watch.seen % _WARN_EVERY == 0 and (cause := watch.truncation()):
+                    self.log.warning("So far: %s", cause)
+            return result
+
+        model.logposterior = followed
+
+    def _chi2_errors(self, sampled: dict[str, float]) -> Array:
+        """The change in χ² under each draw of the emulator's own error."""
+        ln_likelihoods = []
+        try:
+            # The plain prediction comes last, so that it is the one that Cobaya's caches return.
+            for self._replica in (*range(len(self.predictor.emulator.arrays["drag/perturbations"])), None):  # noqa: B020
+                ln_likelihoods.append(
+                    self.provider.model.loglike(sampled, return_derived=False, cached=False)
+                )
+        finally:
+            self._replica = None
+        return 2 * (ln_likelihoods[-1] - np.array(ln_likelihoods[:-1]))
+
+    def _redshifts(self, name: str, z: Any) -> tuple[float, ...]:
+        redshifts = tuple(np.ravel(z).tolist())
+        if not 0 <= min(redshifts) <= max(redshifts) <= _REACH[name]:
+            worst = min(redshifts) if min(redshifts) < 0 else max(redshifts)
+            text = (
+                f"The emulator predicts {name} from z = 0 to {_REACH[name]:g}, not at {worst:g}. {_USE_CAMB}"
+            )
+            raise LoggedError(self.log, "%s", text)
+        return redshifts
+
+    def _unit(self, factors: dict[str, float], units: str) -> float:
+        if units not in factors:
+            raise LoggedError(self.log, "%s", unknown_name("unit", str(units), factors))
+        return factors[units]
+
+
+def _check_spectra(reaches: dict[str, int]) -> None:
+    for name, lmax in reaches.items():
+        if name.lower() not in (*SPECTRA, "et"):
+            raise InputError(
+                f"The emulator predicts the spectra {', '.join(SPECTRA)}, not {name}. {_USE_CAMB}"
+            )
+        if lmax > LMAX:
+            raise InputError(
+                f"The emulator stops at ℓ = {LMAX}, and a likelihood needs {name} up to {lmax}. {_USE_CAMB}"
+            )
+
+
+def _derived(state: dict[str, Any], name: str) -> float:
+    return float(bool(state["edges"])) if name == NEAR_EDGE else DERIVED[name](state["theory"]).item()
