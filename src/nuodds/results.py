@@ -1,6 +1,5 @@
 """What every result shares: provenance, summaries, rendering and strict JSON."""
 
-import html
 import math
 from typing import Any
 
@@ -8,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nuodds.tables import Table, wrap
+from nuodds.tables import Table, paragraph_html, wrap
 from nuodds.version import __version__
 
 Array = NDArray[Any]
@@ -77,7 +76,7 @@ class Result(Record, frozen=True, kw_only=True, tag_field="kind"):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return f"<p>{html.escape(self.headline())}</p>" + "".join(t.to_html() for t in self.tables())
+        return paragraph_html(self.headline()) + "".join(t.to_html() for t in self.tables())
 
 
 def finite(value: float) -> float | None:

@@ -1,0 +1,62 @@
+"""Figures of results. Each function takes `ax=None`, returns the axes, and leaves global settings alone."""
+
+from typing import Any
+
+from nuodds.output.figures.densities import individual_masses, mass_fractions, overview, posterior, prior
+from nuodds.output.figures.double_beta import (
+    discovery_chances,
+    half_lives,
+    m_bb,
+    m_bb_lightest,
+    sum_m_bb,
+    sum_m_bb_density,
+)
+from nuodds.output.figures.likelihoods import floors, likelihood, profile
+from nuodds.output.figures.odds import (
+    bound_scans,
+    expected_odds,
+    hyperparameter_plane,
+    odds_by_prior,
+    odds_history,
+)
+from nuodds.output.figures.spectra import allowed_spectra, learnt_prior_plane, mass_ridges, prior_plane
+from nuodds.output.figures.style import save
+from nuodds.output.figures.triangles import to_getdist, triangle
+from nuodds.output.gallery import figure_name
+from nuodds.results import Result
+
+__all__ = [
+    "allowed_spectra",
+    "bound_scans",
+    "discovery_chances",
+    "draw",
+    "expected_odds",
+    "floors",
+    "half_lives",
+    "hyperparameter_plane",
+    "individual_masses",
+    "learnt_prior_plane",
+    "likelihood",
+    "m_bb",
+    "m_bb_lightest",
+    "mass_fractions",
+    "mass_ridges",
+    "odds_by_prior",
+    "odds_history",
+    "overview",
+    "posterior",
+    "prior",
+    "prior_plane",
+    "profile",
+    "save",
+    "sum_m_bb",
+    "sum_m_bb_density",
+    "to_getdist",
+    "triangle",
+]
+
+
+def draw(result: Result, figure: str | None = None, **options: Any) -> Any:
+    """The result's main figure, or the one that `--figure` would name, with that function's options."""
+    name = figure_name(str(result.__struct_config__.tag), figure)
+    return globals()[name.replace("-", "_")](result, **options)

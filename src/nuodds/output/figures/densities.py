@@ -1,0 +1,260 @@
+"""Prior and posterior densities of Σ, the masses, their fractions and a fit's parameters."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nuodds.cosmology.parameters import labels as parameter_labels
+from nuodds.errors import unknown_name
+from nuodds.ordering.gauss import trapezoid_weights
+from nuodds.ordering.masses_result import MassesResult
+from nuodds.ordering.model import several
+from nuodds.ordering.odds_result import OddsResult
+from nuodds.output.figures import style
+from nuodds.output.figures.style import Panels, drawing, plain
+from nuodds.output.sources import masses_of, priors_of
+from nuodds.results import Array, Curve
+from nuodds.spectrum import ORDERINGS
+
+Labels = Sequence[str] | None
+
+QUANTITIES = {
+    "sum": style.SUM,
+    "lightest": style.LIGHTEST,
+    **{f"m{i}": f"$m_{i}$ (eV)" for i in "123"},
+    **{f"f{i}": rf"$m_{i}\,/\,\Sigma m_\nu$" for i in "123"},
+    "m_beta": r"$m_\beta$ (eV)",
+    "m_bb": style.M_BB,
+}
+_UNITS = {"H0": " (km/s/Mpc)", "rdrag": " (Mpc)", "meffsterile": " (eV)"}
+_LEAST_MASS = 1e-5
+"""Where a logarithmic axis starts at the latest, in eV."""
+
+
+class Line(NamedTuple):
+    x: Array
+    y: Array
+    label: str
+    look: dict[str, Any]
+
+
+def posterior(
+    results: Any,
+    quantity: str | None = None,
+    *,
+    ordering: str | Sequence[str] | None = None,
+    labels: Labels = None,
+    log: bool = False,
+    with_prior: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """The posterior of `quantity` (Σ by default) in one result or several.
+
+    `quantity` is a key of `masses` or a parameter of a fit. `ordering` is any of `normal`, `inverted` and
+    `marginalised`: by default all three for one result, and the last for several.
+    """
+    found = _expanded(results, labels)
+    quantity = _quantity(found[0][1], quantity)
+    lines = list(_lines(found, quantity, ordering, "densities"))
+    with drawing(ax) as ax:
+        draw_densities(ax, lines, quantity, log)
+        if with_prior:
+            for line in _lines(found, quantity, ordering, "prior_densities"):
+                look = line.look | {"linestyle": ":", "linewidth": 0.8}
+                ax.plot(*_scaled(line, log), label=f"{line.label} prior".strip(), scalex=False, **look)
+        style.legend(ax, shared_prior(found, quantity))
+    return ax
+
+
+def prior(
+    results: Any,
+    quantity: str = "sum",
+    *,
+    ordering: str | Sequence[str] = ORDERINGS,
+    labels: Labels = None,
+    log: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """The density of `quantity` after oscillation data, but before cosmology and the laboratory."""
+    found = [(label, masses_of(result)) for label, result in _expanded(results, labels)]
+    quantity = _quantity(found[0][1], quantity)
+    with drawing(ax) as ax:
+        draw_densities(ax, list(_lines(found, quantity, ordering, "prior_densities")), quantity, log, "prior")
+        style.legend(ax, shared_prior(found, quantity))
+    return ax
+
+
+def individual_masses(
+    results: Any, *, labels: Labels = None, log: bool = True, ax: Panels | None = None
+) -> Panels:
+    """Two panels, normal and inverted: the posteriors of m₁, m₂ and m₃, each scaled to its peak."""
+    found = [(label, masses_of(result)) for label, result in _expanded(results, labels)]
+    with drawing(ax, 2, 1, 3.1, sharex=True) as axes:
+        everything = []
+        for panel, ordering in zip(axes, ORDERINGS, strict=True):
+            for number, (label, result) in enumerate(found):
+                for state, colour in zip("123", style.COLOURS, strict=False):
+                    look = style.line_style(number if len(found) > 1 else int(state) - 1) | {"color": colour}
+                    line = _line(getattr(result, ordering).densities[f"m{state}"], "", look)
+                    x, y = _scaled(line, log)
+                    panel.plot(x, y / y.max(), label="" if number else f"$m_{state}$", **look)
+                    everything.append(line)
+                if label:
+                    panel.plot([], [], label=label, **style.line_style(number) | {"color": style.GREY})
+            panel.set(ylim=(0, 1.08), ylabel="density / peak")
+            style.note(panel, 0.02, 0.95, ordering, va="top", color="k")
+        for panel in axes:
+            _frame(panel, everything, log)
+        axes[1].set_xlabel("mass (eV)")
+        style.legend(axes, shared_prior(found, "m1"))
+    return axes
+
+
+def overview(
+    results: Any,
+    quantities: Sequence[str] | None = None,
+    *,
+    ordering: str | Sequence[str] | None = None,
+    labels: Labels = None,
+    ax: Panels | None = None,
+) -> Panels:
+    """A panel for each of `quantities`: by default Σ, the lightest mass, H₀ or m_ββ, and the mass fractions."""
+    found = _expanded(results, labels)
+    if quantities is None:
+        third = "H0" if all("H0" in getattr(result, "densities", ()) for _, result in found) else "m_bb"
+        quantities = ("sum", "lightest", third, "f1", "f2", "f3")
+    shown = [_quantity(found[0][1], quantity) for quantity in several(quantities)]
+    rows, columns = math.ceil(len(shown) / 2), min(len(shown), 2)
+    if len(shown) == 3:
+        rows, columns = 3, 1
+    with drawing(ax, rows, columns, 0.2 + 1.25 * rows, count=len(shown)) as axes:
+        for panel, quantity in zip(np.ravel(axes), shown, strict=True):
+            draw_densities(panel, list(_lines(found, quantity, ordering, "densities")), quantity)
+            panel.set(yticks=[], ylabel="")
+            panel.locator_params(axis="x", nbins=3 if columns > 1 else 6)
+            if quantity in ("f1", "f2", "f3"):
+                panel.axvline(1 / 3, color=style.GREY, linestyle=":", linewidth=0.7, label="equal masses")
+        style.legend(axes, shared_prior(found, "f1") if set(shown) & QUANTITIES.keys() - {"sum"} else None)
+    return axes
+
+
+def mass_fractions(results: Any, **options: Any) -> Panels:
+    """Three panels: each mass's share of Σ. It takes the options of `overview`."""
+    return overview(results, ("f1", "f2", "f3"), **options)
+
+
+def draw_densities(
+    ax: Axes, lines: list[Line], quantity: str, log: bool = False, what: str = "posterior"
+) -> None:
+    for line in lines:
+        ax.plot(*_scaled(line, log), label=line.label, **line.look)
+    _frame(ax, lines, log)
+    ax.set_ylim(bottom=0)
+    per = " per decade" if log else " (1/eV)" if axis_label(quantity).endswith("(eV)") else ""
+    ax.set(xlabel=axis_label(quantity), ylabel=f"{what} density{per}")
+
+
+def axis_label(quantity: str) -> str:
+    if quantity in (*QUANTITIES, "mnu"):
+        return QUANTITIES.get(quantity, style.SUM)
+    try:
+        return f"${parameter_labels(quantity)[1]}${_UNITS.get(quantity, '')}"
+    except KeyError:
+        return plain(quantity)
+
+
+def orderings(given: str | Sequence[str] | None) -> list[str]:
+    for name in several(given):
+        if name not in style.ORDERING_LINES:
+            raise unknown_name("ordering", name, style.ORDERING_LINES)
+    return several(given)
+
+
+def _expanded(results: Any, labels: Labels) -> list[tuple[str, Any]]:
+    """Labelled results, in which `odds` stands for the posteriors under each prior that its user chose."""
+    found = style.labelled(results, labels)
+    if len(found) == 1 and isinstance(only := found[0][1], OddsResult) and labels is None:
+        return style.labelled([masses_of(only, name) for name in priors_of(only)])
+    return [(label, masses_of(one) if isinstance(one, OddsResult) else one) for label, one in found]
+
+
+def _quantity(result: Any, given: str | None) -> str:
+    own = getattr(result, "densities", {})
+    if given is None:
+        return "sum" if not own or "mnu" in own else next(iter(own))
+    if given not in (*QUANTITIES, *own):
+        raise unknown_name("quantity", given, [*QUANTITIES, *own])
+    return "sum" if given == "mnu" else given
+
+
+def _own_density(result: Any, quantity: str) -> Curve | None:
+    """A fit's own histogram, unless it fitted three masses, whose posteriors it holds in more detail."""
+    if quantity in QUANTITIES and getattr(result, "masses", None):
+        return None
+    own = getattr(result, "densities", {})
+    if quantity not in (*QUANTITIES, *own):
+        raise unknown_name("quantity", quantity, [*QUANTITIES, *own])
+    return own.get("mnu" if quantity == "sum" else quantity)
+
+
+def _lines(found: list[tuple[str, Any]], quantity: str, ordering: Any, which: str) -> Iterator[Line]:
+    for number, (label, result) in enumerate(found):
+        if which == "densities" and not ordering and (own := _own_density(result, quantity)):
+            look = style.line_style(number) if len(found) > 1 else style.ORDERING_LINES["marginalised"]
+            yield Line(*_smoothed(own), label, look | {"linewidth": 1.3})
+            continue
+        scheme = getattr(result, "mass_scheme", None)
+        usual = [scheme] if scheme in ORDERINGS else ["marginalised"] if found[1:] else style.ORDERING_LINES
+        posteriors, shown = masses_of(result), orderings(ordering) or list(usual)
+        for place, name in enumerate(shown):
+            look, text = style.ORDERING_LINES[name], f"{label}, {name}".removeprefix(", ")
+            if len(found) > 1:
+                look = style.line_style(number) | ({"linestyle": style.DASHES[place]} if shown[1:] else {})
+                text = text if shown[1:] else label
+            yield _line(getattr(getattr(posteriors, name), which)[quantity], text, look)
+
+
+def shared_prior(found: list[tuple[str, Any]], quantity: str) -> str | None:
+    """The prior on the spectrum, where every line has the same one."""
+    if any(_own_density(result, quantity) for _, result in found):
+        return None
+    names = {r.prior if isinstance(r, MassesResult) else priors_of(r)[0] for _, r in found}
+    return plain(f"{names.pop()} prior") if len(names) == 1 else None
+
+
+def _line(density: Curve, label: str, look: dict[str, Any]) -> Line:
+    return Line(np.array(density.x), np.array(density.y), label, look)
+
+
+def _smoothed(histogram: Curve) -> tuple[Array, Array]:
+    """Local parabolas through even bins, out to their edges: these lose no height at a peak or a wall."""
+    bins = np.arange(len(histogram.x))
+    places = np.linspace(-0.5, bins[-1] + 0.5, 150)
+    heights = [np.polyfit(bins - p, histogram.y, 2, w=np.exp(-(((bins - p) / 4) ** 2)))[-1] for p in places]
+    return histogram.x[0] + places * (histogram.x[1] - histogram.x[0]), np.maximum(heights, 0)
+
+
+def _scaled(line: Line, log: bool) -> tuple[Array, Array]:
+    if not log:
+        return line.x, line.y
+    # Each node keeps its share of the probability, however wide its bin is in the logarithm.
+    positive = line.x > 0
+    x, shares = line.x[positive], (line.y * trapezoid_weights(line.x))[positive]
+    return x, shares / trapezoid_weights(np.log10(x))
+
+
+def _frame(ax: Axes, lines: list[Line], log: bool) -> None:
+    """Show all but the far tails."""
+    ends = []
+    for line in lines:
+        below = np.cumsum(line.y * trapezoid_weights(line.x))
+        ends.append(line.x[np.searchsorted(below, np.multiply((0.01 if log else 0.0005, 0.998), below[-1]))])
+    low, high = np.min(ends), np.max(ends)
+    if log:
+        style.logarithmic(ax, "x", max(low, min(_LEAST_MASS, high / 100)) / 1.3, high * 1.3)
+        return
+    margin = 0.05 * (high - low)
+    ax.set_xlim(0 if 0 <= low < margin else low - margin, high + margin)

@@ -1,0 +1,136 @@
+"""L(Σ) and the profile likelihood."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nuodds.api.inputs import named_likelihood
+from nuodds.errors import InputError
+from nuodds.mass_likelihood import Shape, Tabulated
+from nuodds.ordering.odds_result import OddsResult
+from nuodds.ordering.wording import SpectrumResult
+from nuodds.output.figures import style
+from nuodds.output.figures.style import drawing
+from nuodds.output.sources import held, model_of
+from nuodds.results import Array, Result
+from nuodds.spectrum import ORDERINGS
+
+_SHOWN_FALL = 8.0
+"""How far ln L is followed down from its peak."""
+
+
+def likelihood(
+    results: Any, *, labels: Sequence[str] | None = None, log: bool = False, ax: Axes | None = None
+) -> Axes:
+    """L(Σ) with its 1σ band and the two floors, for results, `MassLikelihood`s or catalogue names."""
+    found = style.labelled(results, labels)
+    curves = [(label, named_likelihood(result)) for label, result in found]
+    marks = floor_marks(found[0][1])
+    top = max(1.2 * max(marks.values()), *(reach(curve.shape, log) for _, curve in curves))
+    with drawing(ax) as ax:
+        for number, (label, curve) in enumerate(curves):
+            shapes = {"": curve.shape}
+            if curve.inverted_shape:
+                shapes = {ordering: curve.shape_for(ordering) for ordering in ORDERINGS}
+            peak = max(shape.ln(known_sums(shape, top)).max() for shape in shapes.values())
+            for ordering, shape in shapes.items():
+                look = style.line_style(number)
+                if ordering:
+                    look = style.ORDERING_LINES[ordering] | ({"color": look["color"]} if curves[1:] else {})
+                name = ", ".join(filter(None, (label, ordering))) or style.plain(style.short(curve.source))
+                draw_shape(ax, shape, top, peak, label=name, **look)
+        likelihood_axes(ax, top, log, marks)
+        style.legend(ax)
+    return ax
+
+
+def floors(result: Result, *, lightest: float = 0.0, ax: Axes | None = None) -> Axes:
+    """L(Σ) beside the Σ that oscillations allow each ordering, at a fixed lightest mass."""
+    ridges, curve = model_of(result).ridges, named_likelihood(result)
+    top = 1.3 * float(ridges["inverted"].at(lightest).total)
+    with drawing(ax) as ax:
+        for ordering, ridge in ridges.items():
+            offsets = np.linspace(-6, 6, 121)
+            sums = ridge.at(lightest).total + offsets * ridge.total_error(lightest)
+            ax.plot(sums, np.exp(-(offsets**2) / 2), label=ordering, **style.ORDERING_LINES[ordering])
+        peak = curve.shape.ln(known_sums(curve.shape, max(top, reach(curve.shape)))).max()
+        draw_shape(ax, curve.shape, top, peak, color="k", linestyle="-.", label="cosmology")
+        likelihood_axes(ax, top, False, {})
+        style.legend(ax, f"lightest mass {lightest:g} eV")
+    return ax
+
+
+def profile(results: Any, *, labels: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """Each fit's profile χ² of Σ, and its parabola continued to negative mass, from the parabola's minimum."""
+    found = style.labelled(results, labels)
+    if not all(getattr(result, "profile", None) for _, result in found):
+        raise InputError("This figure needs a fit's profile likelihood. Run `fit` with --profile.")
+    with drawing(ax) as ax:
+        ends = []
+        for number, (label, result) in enumerate(found):
+            nodes, parabola = result.profile.delta_chi2, result.profile.parabola
+            colour, offset = style.line_style(number)["color"], parabola.offset if parabola else 0.0
+            marker = style.MARKERS[number % len(style.MARKERS)]
+            ax.plot(nodes.x, np.subtract(nodes.y, offset), marker, color=colour, label=label or "profile")
+            ends += [nodes.x[0], nodes.x[-1]]
+            if parabola:
+                ends.append(max(parabola.centre - parabola.width, -3 * nodes.x[-1]))
+                sums = np.linspace(min(ends[-3:]), nodes.x[-1], 200)
+                name = f"parabola, {parabola.centre:.3f} ± {parabola.width:.3f} eV".replace("-", "−")
+                rise = ((sums - parabola.centre) / parabola.width) ** 2
+                ax.plot(sums, rise, color=colour, linestyle="--", linewidth=0.9, label=name)
+        if min(ends) < 0:
+            ax.axvspan(min(ends), 0, color=style.PALE, alpha=0.3, linewidth=0, label="unphysical")
+        ax.set(xlabel=style.SUM, ylabel="Δχ²", xlim=(min(ends), 1.03 * max(ends)), ylim=(0, None))
+        style.vertical_marks(ax, floor_marks(found[0][1]))
+        style.legend(ax)
+    return ax
+
+
+def floor_marks(result: Any) -> dict[str, float]:
+    """Each ordering's least Σ, under the result's oscillation fit or else the default one."""
+    if odds := held(result, OddsResult):
+        return {f"{ordering} floor": getattr(odds.tension, ordering).floor for ordering in ORDERINGS}
+    ridges = model_of(held(result, SpectrumResult)).ridges
+    return {f"{ordering} floor": float(ridge.at(0.0).total) for ordering, ridge in ridges.items()}
+
+
+def known_sums(shape: Shape, top: float) -> Array:
+    first, last = (max(shape.sums[0], 0), shape.sums[-1]) if isinstance(shape, Tabulated) else (0, top)
+    return np.linspace(first, max(min(last, top), first), 400)
+
+
+def reach(shape: Shape, log: bool = False) -> float:
+    """The Σ past which L is too small to see."""
+    sums = (
+        np.array(shape.sums)
+        if isinstance(shape, Tabulated)
+        else known_sums(shape, 4 * shape.upper_limit(0.95, 0))
+    )
+    ln = shape.ln(sums)
+    return float(
+        sums[min(np.flatnonzero(ln > ln.max() - (_SHOWN_FALL if log else 5.5))[-1] + 1, len(sums) - 1)]
+    )
+
+
+def draw_shape(ax: Axes, shape: Shape, top: float, peak: float, **look: Any) -> None:
+    sums = known_sums(shape, top)
+    ln = shape.ln(sums) - peak
+    ax.plot(sums, np.exp(ln), **look)
+    if isinstance(shape, Tabulated) and shape.deviations:
+        changes = np.array([np.interp(sums, shape.sums, row) for row in shape.deviations])
+        # A change of the overall scale is no error of the curve's shape.
+        changes -= np.average(changes, axis=1, weights=np.exp(ln - ln.max()))[:, None]
+        error = np.linalg.norm(changes, axis=0)
+        band = np.exp(np.minimum([ln - error, ln + error], 5))
+        ax.fill_between(sums, band[0], band[1], color=look["color"], alpha=0.25, linewidth=0)
+
+
+def likelihood_axes(ax: Axes, top: float, log: bool, marks: dict[str, float]) -> None:
+    ax.set(xlabel=style.SUM, ylabel="likelihood / peak", xlim=(0, top), ylim=(0, 1.1))
+    if log:
+        ax.set_ylim(1e-3, 1)
+        style.logarithmic(ax, "y", np.exp(-_SHOWN_FALL), 1.6)
+    style.vertical_marks(ax, marks)

@@ -1,0 +1,266 @@
+"""The look that all figures share, and how they are made and saved without touching global settings."""
+
+import math
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from nuodds.errors import InputError
+from nuodds.files import PathLike, written_whole
+from nuodds.output.gallery import FIGURE_SUFFIXES, check_file_name
+from nuodds.results import Array
+
+COLUMN = 3.4
+"""A journal's column width, in inches."""
+
+# The palette of Okabe and Ito, which every kind of colour blindness can tell apart.
+BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
+BLACK, GREY, PALE = "#000000", "#666666", "#BBBBBB"
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY)
+DASHES = ("-", "--", "-.", ":", (0, (6, 1.5)), (0, (3, 1, 1, 1, 1, 1)))
+MARKERS = "os^vDP<>"
+ORDERING_LINES: dict[str, dict[str, Any]] = {
+    "normal": {"color": BLUE, "linestyle": "-"},
+    "inverted": {"color": VERMILION, "linestyle": "--"},
+    "marginalised": {"color": BLACK, "linestyle": "-", "linewidth": 0.9},
+}
+
+SUM = r"$\Sigma m_\nu$ (eV)"
+LIGHTEST = r"$m_\mathrm{lightest}$ (eV)"
+M_BB = r"$m_{\beta\beta}$ (eV)"
+ODDS = "odds, normal : inverted"
+
+Panels = Any
+"""The axes of a figure with several panels, as a sequence or an array."""
+
+_OWN = "nuodds"
+_SMALL = 7
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.labelsize": 8,
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3,
+    "legend.fontsize": _SMALL,
+    "legend.title_fontsize": _SMALL,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.0,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
+}
+_TEXT: dict[Any, Any] = {"text.usetex": False, "text.parse_math": True}
+# Journals refuse Type 3 fonts. Without dates and random identifiers, one result always gives one file.
+_SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": _OWN, "svg.fonttype": "path"}
+_NO_DATE: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+@contextmanager
+def drawing(ax: Any, rows: int = 1, columns: int = 1, height: float = 2.5, **layout: Any) -> Iterator[Any]:
+    """The caller's axes, in the caller's style, or else new ones in ours. Several come as a flat array."""
+    count = layout.pop("count", rows * columns)
+    with matplotlib.rc_context(_TEXT | (_STYLE if ax is None else {})):
+        if ax is None:
+            figure = _new_figure(layout.pop("width", COLUMN), height)
+            ax = figure.subplots(rows, columns, squeeze=False, **layout).ravel()
+            for one in ax:
+                one.tick_params(which="both", labelsize=_SMALL, width=0.6)
+                one.tick_params(length=3)
+            for spare in ax[count:]:
+                spare.remove()
+            ax = ax[:count]
+        panels = np.ravel(ax)
+        if len(panels) != count:
+            raise InputError(f"This figure has {count} panel(s), but `ax` holds {len(panels)}. Give {count}.")
+        yield panels if count > 1 else panels[0]
+
+
+def save(axes: Axes | Panels | Figure, path: PathLike) -> None:
+    """Write the figure of these axes to a .pdf, .png or .svg file, which it replaces whole."""
+    check_file_name(path, "a figure", FIGURE_SUFFIXES)
+    with written_whole(path) as scratch:
+        render(axes, scratch, Path(path).suffix[1:].lower())
+
+
+def render(axes: Axes | Panels | Figure, target: Any, form: str) -> None:
+    figure = figure_of(axes)
+    with matplotlib.rc_context(_TEXT | _SAVING):
+        figure.savefig(target, format=form, dpi=300, metadata=_NO_DATE.get(form))
+    if figure.get_gid() == _OWN and figure.canvas.manager:
+        sys.modules["matplotlib.pyplot"].close(figure)
+
+
+def figure_of(axes: Any) -> Any:
+    return next(one for one in np.ravel(axes) if one is not None).figure.figure
+
+
+def plain(text: str, width: int = 46) -> str:
+    """Users' text as a label that shows it as it is: never as mathtext, and never hidden from a legend."""
+    wrapped = textwrap.fill(text, width, max_lines=3, placeholder="…").replace("$", r"\$")
+    return f" {wrapped}" if wrapped.startswith("_") else wrapped
+
+
+def short(source: str) -> str:
+    """The source of L(Σ) without the list of assumptions that follows a chain's name."""
+    return source.removeprefix("the chain ").split(" (")[0] if source.startswith("the chain ") else source
+
+
+def line_style(number: int) -> dict[str, Any]:
+    """Colour and dashes both change, so that lines differ in grey too."""
+    return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
+
+
+def legend(axes: Axes | Panels, title: str | None = None) -> None:
+    """One legend for all panels: above a figure of ours, where it hides nothing, or inside the caller's axes."""
+    entries: dict[str, Any] = {}
+    for ax in np.ravel(axes):
+        entries |= {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+    if not entries:
+        return
+    figure, first = figure_of(axes), np.ravel(axes)[0]
+    if figure.get_gid() != _OWN:
+        first.legend(entries.values(), entries, title=title, frameon=False)
+        return
+    for earlier in figure.legends[:]:
+        earlier.remove()
+    # Mathtext is about a third as long as its source.
+    lengths = [
+        max(len(line) for line in label.split("\n")) / (1 + 2 * label.startswith("$")) for label in entries
+    ]
+    room = 18.5 * figure.get_figwidth()
+    columns = max(
+        (
+            n
+            for n in range(1, len(entries) + 1)
+            if sum(p.max() + 7 for p in np.array_split(lengths, n)) <= room
+        ),
+        default=1,
+    )
+    columns = math.ceil(len(entries) / math.ceil(len(entries) / columns))
+    figure.legend(entries.values(), entries, title=title, loc="outside upper center", ncols=columns)
+    # The legend adds to the height rather than squeezing the axes.
+    rows = math.ceil(sum(label.count("\n") + 1 for label in entries) / columns) + bool(title)
+    if not hasattr(figure, "bare_height"):
+        figure.bare_height = figure.get_figheight()
+    figure.set_figheight(figure.bare_height + 0.13 * rows)
+
+
+def regions(ax: Axes, x: Array, y: Array, density: Array, levels: Array, look: dict[str, Any]) -> None:
+    """Shade and outline where the density passes the lower and the higher of two levels."""
+    outer, inner = levels[0], max(levels[1], levels[0] * (1 + 1e-9))
+    colour, dashes = look["color"], look["linestyle"]
+    ax.contourf(x, y, density, [outer, inner, 2 * density.max()], colors=[(colour, 0.2), (colour, 0.5)])
+    ax.contour(x, y, density, [outer, inner], colors=colour, linewidths=0.7, linestyles=[dashes, dashes])
+
+
+def colour_bar(shading: Any, axes: Axes | Panels, label: str, **options: Any) -> None:
+    panels = list(np.ravel(axes))
+    place = {"location": "top", "aspect": 35} if len(panels) > 1 else {"aspect": 25, "pad": 0.03}
+    bar = panels[0].figure.colorbar(shading, ax=panels, label=label, **place, **options)
+    bar.ax.tick_params(labelsize=0.88 * matplotlib.rcParams["font.size"], length=2, width=0.6)
+
+
+def note(ax: Axes, x: float, y: float, text: str, **placement: Any) -> None:
+    """Small grey text. A coordinate is a share of the axes unless `transform` says otherwise."""
+    size = matplotlib.rcParams["font.size"] * 0.82
+    ax.text(x, y, text, **{"fontsize": size, "color": GREY, "transform": ax.transAxes} | placement)
+
+
+def vertical_marks(ax: Axes, marks: dict[str, float]) -> None:
+    """Labelled dotted lines, at those of the values that the axes show."""
+    low, high = ax.get_xlim()
+    for text, value in marks.items():
+        if low < value < high:
+            ax.axvline(value, color=GREY, linestyle=":", linewidth=0.7, zorder=1)
+            place = {"transform": ax.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "top"}
+            # On a wide range the labels would print over each other.
+            if (
+                len(marks) == 1
+                or ax.get_xscale() == "log"
+                or np.ptp(list(marks.values())) > (high - low) / 20
+            ):
+                note(ax, value, 0.98, text, **place)
+
+
+def power_of_ten(exponent: float, _: Any = None) -> str:
+    """A tick's label, in plain digits near 1."""
+    if -3 <= round(exponent, 6) <= 3:
+        return f"{10**exponent:.4g}"
+    whole = math.floor(round(exponent, 6))
+    factor = f"{10 ** (exponent - whole):.2g}×" if abs(exponent - whole) > 1e-6 else ""
+    return f"{factor}10{str(whole).translate(str.maketrans('-0123456789', '⁻⁰¹²³⁴⁵⁶⁷⁸⁹'))}"
+
+
+def logarithmic(ax: Axes, which: str, low: float, high: float) -> None:
+    """Make the `x` or `y` axis logarithmic over this range."""
+    ax.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})
+    axis: Axis = getattr(ax, f"{which}axis")
+    if high < 30 * low:
+        decades = 10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high) + 1)
+        ticks = np.outer(decades, (1, 2, 5)).ravel()
+        axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)])
+    axis.set_major_formatter(FuncFormatter(lambda value, _: power_of_ten(math.log10(value))))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def decades(axis: Axis, most: int = 6) -> None:
+    """Label an axis of log10 values with the values themselves, which may be too large for a float."""
+    low, high = sorted(axis.get_view_interval())
+    if high - low < 1.5:
+        ticks = np.add.outer(np.arange(math.floor(low), high), np.log10([1, 2, 5])).ravel()
+        axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)])
+    else:
+        axis.set_major_locator(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(power_of_ten))
+
+
+def labelled(results: Any, labels: Sequence[str] | None = None) -> list[tuple[str, Any]]:
+    """One result, several, or a dictionary of them, each with its label. A lone result's label is empty."""
+    if isinstance(results, dict):
+        labels, results = labels or list(results), results.values()
+    found = list(results) if hasattr(results, "__iter__") and not isinstance(results, str) else [results]
+    if not found:
+        raise InputError("There is nothing to draw. Give at least one result.")
+    names = _differences(found) if labels is None else [labels] if isinstance(labels, str) else list(labels)
+    if len(names) != len(found):
+        raise InputError(f"There are {len(found)} results and {len(names)} labels. Give one label for each.")
+    return [(plain(str(name)), result) for name, result in zip(names, found, strict=True)]
+
+
+def _differences(results: list[Any]) -> list[str]:
+    """Labels made of whatever tells the results apart."""
+    if len(results) == 1:
+        return [""]
+
+    def traits(result: Any) -> tuple[str, ...]:
+        curve = getattr(result, "mass_likelihood", result)
+        source = getattr(curve, "source", None) or getattr(result, "data", str(result))
+        others = (getattr(result, key, "") for key in ("prior", "mass_scheme", "oscillation"))
+        return (short(source), *others, " + ".join(getattr(result, "lab", ())))
+
+    varying = [column for column in zip(*map(traits, results), strict=True) if len(set(column)) > 1]
+    names = [", ".join(filter(None, (column[i] for column in varying))) for i in range(len(results))]
+    distinct = all(names) and len(set(map(plain, names))) == len(names)
+    return names if distinct else [f"({i}) {name}".strip() for i, name in enumerate(names, 1)]
+
+
+def _new_figure(width: float, height: float) -> Figure:
+    maker: Any = Figure
+    # Only where pyplot is in use, or a notebook would show the figure, does it need to know of it.
+    if "matplotlib.pyplot" in sys.modules or "ipykernel" in sys.modules:
+        from matplotlib import pyplot
+
+        maker = pyplot.figure
+    figure = maker(figsize=(width, height), dpi=150, layout="constrained")
+    figure.set_gid(_OWN)
+    return figure

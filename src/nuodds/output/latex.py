@@ -1,0 +1,173 @@
+"""Our plain Unicode text and tables in LaTeX that needs nothing but pdflatex and booktabs."""
+
+import re
+import unicodedata
+
+from nuodds.cosmology.parameters import DERIVED, PARAMETERS, labels
+from nuodds.tables import NUMBER, Table
+
+_ROWS_PER_PAGE = 36
+# How many characters fill a line of a one-column article in each size.
+_SIZES = ((66, r"\small"), (74, r"\footnotesize"), (84, r"\scriptsize"))
+_LONG_CELL = 30
+
+_SYMBOLS = {
+    **{symbol: tex for symbol, tex in map(labels, [*PARAMETERS, *DERIVED]) if len(symbol) > 1},
+    **{f"m{i}": f"m_{i}" for i in "123"},
+    "m_β": r"m_\beta",
+    "m_ββ": r"m_{\beta\beta}",
+    "m_lightest": r"m_\mathrm{lightest}",
+    "μ0": r"\mu_0",
+    "T½": "T_{1/2}",
+}
+del _SYMBOLS["wa"]  # It is the parameter's name too.
+
+_TEXT = {
+    **{character: "\\" + character for character in "&%$#_"},
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "`": r"\`{}",
+    '"': "''",
+    "–": "--",
+    "—": "---",
+    "‘": "`",
+    "’": "'",
+    "“": "``",
+    "”": "''",
+    "…": r"\ldots{}",
+    "ß": r"\ss{}",
+    **{
+        letter: f"\\{name}{{}}"
+        for letter, name in zip("øØłŁæÆ", ("o", "O", "l", "L", "ae", "AE"), strict=True)
+    },
+}
+_MATH = {
+    **{character: character for character in "<>|"},
+    "{": r"\{",
+    "}": r"\}",
+    "−": "-",
+    "±": r"\pm",
+    "×": r"\times",
+    "·": r"\cdot",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≈": r"\approx",
+    "∝": r"\propto",
+    "∞": r"\infty",
+    "→": r"\to",
+    "√": r"\surd",
+    "ℓ": r"\ell",
+    "µ": r"\mu",
+    "†": r"\dagger",
+    "½": "1/2",
+    "°": r"{}^\circ",
+    **{
+        letter: "\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+        for letter in "αβγδεζηθικλμνξπρστυφχψω"
+    },
+    **{
+        letter: "\\" + unicodedata.name(letter).split()[-1].title().replace("Lamda", "Lambda")
+        for letter in "ΓΔΘΛΞΠΣΥΦΨΩ"
+    },
+}
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
+    )
+)
+
+# A symbol or a number counts only where it stands alone, and so not inside a file's name.
+_ALONE = r"(?<![\w./\\-])(?:{})(?![\w\\-]|[./][A-Za-z0-9])"
+_PIECES = re.compile(
+    "|".join(
+        [
+            "(?P<symbol>{})".format(_ALONE.format("|".join(map(re.escape, sorted(_SYMBOLS, key=len)[::-1])))),
+            f"(?P<number>{_ALONE.format(NUMBER)})",
+            "(?P<raised>[⁰¹²³⁴-⁹⁺⁻]+)",
+            "(?P<lowered>[₀-₉]+)",
+            "(?P<dash>-(?=-))",
+            ".",
+        ]
+    )
+)
+
+
+def text(plain: str) -> str:
+    """LaTeX that prints as `plain` reads. Nothing in it is taken for markup."""
+    return _PIECES.sub(_piece, unicodedata.normalize("NFC", " ".join(plain.split())))
+
+
+def table(source: Table) -> str:
+    """One float for each page that the table needs."""
+    rows = source.formatted_rows()
+    widths = [max(map(len, column)) for column in zip(source.columns, *rows, strict=True)]
+    needed = sum(widths) + len(widths)
+    room, size = next((pair for pair in _SIZES if pair[0] >= needed), _SIZES[-1])
+    columns = ["r" if numeric else "l" for numeric in source.numeric_columns()]
+    wrapped = [i for i, width in enumerate(widths) if width > _LONG_CELL and needed > room]
+    long = sum(widths[i] for i in wrapped)
+    for i in wrapped:
+        columns[i] = rf"p{{{max(1 - (needed - long) / room, 0.3) * widths[i] / long:.2f}\linewidth}}"
+
+    def line(cells: list[str] | tuple[str, ...]) -> str:
+        return " & ".join(map(text, cells)) + r" \\"
+
+    floats = []
+    step = _ROWS_PER_PAGE // (2 if wrapped else 1)
+    for start in range(0, max(len(rows), 1), step):
+        notes = source.notes if start + step >= len(rows) else ()
+        kind = "table*" if needed > 50 else "table"
+        lines = [
+            rf"\begin{{{kind}}}",
+            rf"\caption{{{text(source.title + ' (continued)' * (start > 0))}}}",
+            rf"\centering{size}\setlength{{\tabcolsep}}{{3pt}}",
+            rf"\begin{{tabular}}{{{''.join(columns)}}}",
+            r"\toprule",
+            line(source.columns),
+            r"\midrule",
+            *map(line, rows[start : start + step]),
+            r"\bottomrule",
+            r"\end{tabular}",
+            *(rf"\par\smallskip{{\raggedright {text(note)}\par}}" for note in notes),
+            rf"\end{{{kind}}}",
+        ]
+        floats.append("\n".join(lines))
+    return "\n\n".join(floats)
+
+
+def _piece(match: re.Match[str]) -> str:
+    found = match.group()
+    match match.lastgroup:
+        case "symbol":
+            return f"${_SYMBOLS[found]}$"
+        case "number":
+            return _number(found)
+        case "raised" | "lowered":
+            digits = unicodedata.normalize("NFKC", found).replace("−", "-")
+            return f"${'^' if match.lastgroup == 'raised' else '_'}{{{digits}}}$"
+        case "dash":
+            return "-{}"
+    return _character(found)
+
+
+def _number(found: str) -> str:
+    mantissa, _, exponent = found.partition("e")
+    if exponent:
+        factor = "" if mantissa == "1" else rf"{mantissa}\times"
+        return f"${factor}10^{{{int(exponent)}}}$"
+    return f"${found}$" if found[0] in "+-" else found
+
+
+def _character(character: str) -> str:
+    if character in _MATH:
+        return f"${_MATH[character]}$"
+    if character in _TEXT or " " <= character <= "~":
+        return _TEXT.get(character, character)
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
+        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    return f"(U+{ord(character):04X})"
