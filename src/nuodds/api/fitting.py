@@ -1,6 +1,5 @@
 """From observations and options to a fit's result: the part that `fit` and `forecast` share."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,6 +18,7 @@ from nuodds.cosmology.fit_result import Diagnostics, FitResult, OrderingPosterio
 from nuodds.cosmology.inference import Inference
 from nuodds.cosmology.mass_schemes import MassScheme
 from nuodds.cosmology.observations import Observations
+from nuodds.cosmology.parameters import numbers
 from nuodds.cosmology.posterior import Posterior
 from nuodds.cosmology.profile import profile
 from nuodds.cosmology.sampling.sampler import DEFAULT_EFFECTIVE_SAMPLES
@@ -99,8 +99,8 @@ class Fitting:
             "model": self.model.name,
             "data": self.observations.name,
             "mass_scheme": self.mass_scheme,
-            "priors": self._ranges(),
-            "fixed": {name: value for name, value in self.model.fixed.items() if not math.isnan(value)},
+            "priors": self.ranges(),
+            "fixed": numbers(self.model.fixed),
             "parameters": summaries,
             "densities": {
                 name: density(values, samples.weights, summaries[name]) for name, values in shown.items()
@@ -165,7 +165,7 @@ class Fitting:
         self.lightest = lightest_mass_model(**self.spectrum_options)
         return [mass_schemes.ordered(self.lightest, ordering, top) for ordering in ORDERINGS]
 
-    def _ranges(self) -> dict[str, tuple[float, float]]:
+    def ranges(self) -> dict[str, tuple[float, float]]:
         ranges = {name: (prior.low, prior.high) for name, prior in self.model.priors.items()}
         if len(self.schemes) == 1:
             return ranges

@@ -1,6 +1,5 @@
 """A fit to mock data from planned surveys."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -16,7 +15,7 @@ from nuodds.cosmology.fit_result import ExpectedOdds, ForecastResult
 from nuodds.cosmology.forecast import fiducial_point, mock_data
 from nuodds.cosmology.mass_schemes import distinct_masses
 from nuodds.cosmology.observations import Observations
-from nuodds.cosmology.parameters import Point
+from nuodds.cosmology.parameters import Point, numbers
 from nuodds.cosmology.surveys import select_surveys
 from nuodds.errors import InputError
 from nuodds.ordering.model import build_model, several
@@ -40,21 +39,19 @@ def forecast(*, progress: Progress = silent, **options: Unpack[ForecastOptions])
     chosen = given(options, ForecastOptions)
     predictor = Predictor(load_emulator(options.get("emulator")))
     with suggesting_training(chosen):
-        observations, truth = mock_observations(chosen, predictor)
+        truth = _truth(chosen)
         refuse_outside(predictor.emulator, truth)
-        fitting = Fitting(observations, predictor, chosen)
+        fitting = Fitting(mock_observations(chosen, predictor), predictor, chosen)
         if chosen.get("scan") and "mnu" not in fitting.model.priors:
             raise InputError("A scan of the odds needs Σ free. Drop --scan or --fix mnu.")
         fields, inference = fitting.result_fields("forecast", progress)
         scan = _expected_odds(fitting, progress) if chosen.get("scan") else None
-    known = {name: value for name, value in truth.items() if not math.isnan(value)}
-    result = ForecastResult(**fields, fiducial=known, expected_odds=scan)
+    result = ForecastResult(**fields, fiducial=numbers(truth), expected_odds=scan)
     fitting.finish(result, inference)
     return result
 
 
-def mock_observations(options: Mapping[str, Any], predictor: Predictor) -> tuple[Observations, Point]:
-    """The mock data and the true cosmology, which takes any fixed value that it does not set itself."""
+def mock_observations(options: Mapping[str, Any], predictor: Predictor) -> Observations:
     surveys = select_surveys(
         several(options.get("cmb")),
         several(options.get("bao")),
@@ -62,12 +59,16 @@ def mock_observations(options: Mapping[str, Any], predictor: Predictor) -> tuple
         hubble_error=options.get("hubble_error"),
         tau_error=options.get("tau_error"),
     )
+    return mock_data(surveys, _truth(options), predictor)
+
+
+def _truth(options: Mapping[str, Any]) -> Point:
+    """The true cosmology, which takes any fixed value that it does not set itself."""
     ordering = options.get("fiducial_ordering", "normal")
     total = options.get("fiducial_sum", DEFAULT_FIDUCIAL_SUMS.get(ordering.lower(), 0.06))
     changes = {name: value for name, value in assignments(options, "fix").items() if name != "mnu"}
     oscillation = build_model(**part(options, ModelOptions)).oscillation
-    truth = fiducial_point(total, ordering, oscillation, changes | assignments(options, "fiducial"))
-    return mock_data(surveys, truth, predictor), truth
+    return fiducial_point(total, ordering, oscillation, changes | assignments(options, "fiducial"))
 
 
 def _expected_odds(fitting: Fitting, progress: Progress) -> ExpectedOdds:
@@ -80,7 +81,7 @@ def _expected_odds(fitting: Fitting, progress: Progress) -> ExpectedOdds:
             progress("Scanning the true Σ", len(errors), 2 * len(sums))
             options = kept | {"fiducial_sum": total, "fiducial_ordering": ordering}
             options["effective_samples"] = _SCAN_EFFECTIVE_SAMPLES
-            one = Fitting(mock_observations(options, fitting.predictor)[0], fitting.predictor, options)
+            one = Fitting(mock_observations(options, fitting.predictor), fitting.predictor, options)
             cosmology = one.mass_likelihood(one.infer(silent))
             assert cosmology is not None
             ((prior, found),) = one.odds_under_one_prior(cosmology).priors.items()

@@ -1,13 +1,18 @@
 """What is in the catalogue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from nuodds.catalogue import loader
 from nuodds.catalogue.cosmology import CosmologyEntry
 from nuodds.catalogue.laboratory import HalfLifeLimit, load_laboratory
 from nuodds.catalogue.nuclear import load_experiment
 from nuodds.catalogue.oscillation import load_oscillation
+from nuodds.cosmology.data.registry import named_data_sets
+from nuodds.cosmology.model_sets import MODEL_SETS
+from nuodds.cosmology.parameters import PARAMETERS
 from nuodds.errors import unknown_name
+from nuodds.ordering.priors import PRIORS
 from nuodds.results import Provenance, Record, Result
 from nuodds.tables import Table
 
@@ -37,33 +42,52 @@ class Listing(Result, frozen=True, kw_only=True, tag="list"):
 
 def list_inputs(kind: str | None = None) -> Listing:
     """The catalogue's entries with their sources: all of them, or those of one `kind`."""
-    folders = {folder.replace("_", "-"): folder for folder in loader.kinds()}
+    sources = {folder.replace("_", "-"): partial(_catalogued, folder) for folder in loader.kinds()} | _IN_CODE
     if kind is not None:
         wanted = kind.lower().replace("_", "-")
         # An option's name, such as `lab`, or a plural will do.
-        folders = {
-            name: folder
-            for name, folder in folders.items()
-            if wanted and (name.startswith(wanted) or wanted == f"{name}s")
-        }
-        if not folders:
-            raise unknown_name("kind", kind, [folder.replace("_", "-") for folder in loader.kinds()])
-    kinds = {name: _listed(folder) for name, folder in folders.items()}
+        matching = [name for name in sources if wanted and (name.startswith(wanted) or wanted == f"{name}s")]
+        if not matching:
+            raise unknown_name("kind", kind, sources)
+        sources = {name: sources[name] for name in matching}
+    kinds = {name: tuple(source()) for name, source in sources.items()}
     return Listing(kinds=kinds, provenance=Provenance(command="list", options={"kind": kind}))
 
 
-def _listed(folder: str) -> tuple[Listed, ...]:
-    return tuple(
-        Listed(
-            name=entry.name,
-            description=entry.description,
-            figure=_FIGURES[folder](entry.name) if folder in _FIGURES else "",
-            references=entry.references,
-            confirmed=entry.confirmed,
-            note=entry.note,
+def _catalogued(folder: str) -> Iterator[Listed]:
+    for entry in loader.summaries(folder):
+        yield _listed(entry, _FIGURES[folder](entry.name) if folder in _FIGURES else "")
+
+
+def _listed(entry: loader.Entry, figure: str = "") -> Listed:
+    shared = ("name", "description", "references", "confirmed", "note")
+    return Listed(figure=figure, **{field: getattr(entry, field) for field in shared})
+
+
+def _priors() -> Iterator[Listed]:
+    for name, prior in PRIORS.items():
+        yield Listed(
+            name=name, description=(prior.__doc__ or "").splitlines()[0], references=prior.references
         )
-        for entry in loader.summaries(folder)
-    )
+
+
+def _parameters() -> Iterator[Listed]:
+    for name, parameter in PARAMETERS.items():
+        state = f"fixed at {parameter.default:g}".replace("at nan", "by nucleosynthesis")
+        figure = "{:g} to {:g}".format(*parameter.prior)
+        yield Listed(
+            name=name,
+            figure=figure,
+            description=f"{parameter.symbol}, {state if parameter.extension else 'free'}",
+        )
+
+
+_IN_CODE: dict[str, Callable[[], Iterable[Listed]]] = {
+    "prior": _priors,
+    "data": lambda: map(_listed, named_data_sets()),
+    "parameter": _parameters,
+    "models": lambda: (Listed(name=name, description=models) for name, models in MODEL_SETS.items()),
+}
 
 
 def _table(kind: str, entries: tuple[Listed, ...]) -> Table:

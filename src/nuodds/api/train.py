@@ -87,7 +87,7 @@ def _aims(options: Mapping[str, Any]) -> tuple[Aim, ...]:
     def observe(predictor: Predictor) -> Observations:
         if "data" in options:
             return real_data(several(options["data"]), predictor)
-        return mock_observations(options, predictor)[0]
+        return mock_observations(options, predictor)
 
     aim = Aim(
         posterior_arguments(options),

@@ -103,5 +103,10 @@ def labels(name: str) -> tuple[str, str]:
     return (DERIVED | _SPECTRUM)[name]
 
 
+def numbers(point: Point) -> dict[str, float]:
+    """One cosmology as JSON can hold it: without `yhe` where that follows from nucleosynthesis."""
+    return {name: float(value) for name, value in point.items() if not math.isnan(value)}
+
+
 def default_point() -> Point:
     return {name: float(parameter.default) for name, parameter in PARAMETERS.items()}

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from nuodds.cosmology.checkpoints import save_arrays
 from nuodds.cosmology.emulator.blocks import SPECTRAL_BLOCKS, positions
 from nuodds.cosmology.theory import LMAX, SPECTRA
 from nuodds.errors import InputError
-from nuodds.files import PathLike, written_whole
+from nuodds.files import PathLike
 from nuodds.results import Array, Record
 
 FORMAT_VERSION = 1
@@ -59,8 +60,7 @@ class Emulator:
 
     def save(self, path: PathLike) -> None:
         header = np.frombuffer(msgspec.json.encode(self.header), dtype=np.uint8)
-        with written_whole(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, header=header, **self.arrays)  # type: ignore[arg-type]
+        save_arrays(path, {"header": header, **self.arrays})
 
 
 class _Archive(Mapping[str, Array]):

@@ -1,5 +1,6 @@
 """Training in rounds: each refits the emulator, and calls CAMB where the posteriors then lie."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -7,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nuodds.cosmology.camb_theory import run_camb
+from nuodds.cosmology.camb_theory import SETTINGS, import_camb, run_camb
+from nuodds.cosmology.checkpoints import save_arrays, saved_arrays
 from nuodds.cosmology.data.registry import reduce_all
 from nuodds.cosmology.emulator.file import Emulator
 from nuodds.cosmology.emulator.prediction import Predictor
@@ -15,7 +17,6 @@ from nuodds.cosmology.parallel import TaskFailure, run_tasks
 from nuodds.cosmology.parameters import Point
 from nuodds.cosmology.theory import LMAX, SPECTRA
 from nuodds.cosmology.training.build import build_emulator
-from nuodds.cosmology.training.checkpoint import Checkpoint
 from nuodds.cosmology.training.first_points import first_point
 from nuodds.cosmology.training.plan import Aim, aimed_points
 from nuodds.cosmology.training.training_set import TrainingSet
@@ -80,8 +81,10 @@ class Training:
     def _round(
         self, identity: object, count: int, label: str, choose: Callable[[], list[Point]]
     ) -> TrainingSet:
-        checkpoint = Checkpoint(self.folder, (identity, self.seed))
-        done = {index: call for index in range(count) if (call := checkpoint.load(index))}
+        # Whatever decides the calls is in their files' names, so runs never mix.
+        stamp = zlib.crc32(repr(((identity, self.seed), SETTINGS, import_camb().__version__)).encode())
+        paths = [self.folder / f"{stamp:08x}-{index}.npz" for index in range(count)]
+        done = {index: call for index, path in enumerate(paths) if (call := saved_arrays(path))}
         self.reused += len(done)
         if missing := [index for index in range(count) if index not in done]:
             points = choose()
@@ -90,7 +93,7 @@ class Training:
                 if isinstance(call, TaskFailure):
                     self.failures.append(f"{label}, call {missing[task]}: {call}")
                 else:
-                    checkpoint.save(missing[task], call)
+                    save_arrays(paths[missing[task]], call)
                     done[missing[task]] = call
                 self.progress(f"CAMB, {label}", finished, count)
         if not done:

@@ -1,0 +1,89 @@
+"""Other samplers on our own likelihood, and CAMB: the peers of `fit`."""
+
+import logging
+import time
+
+import numpy as np
+
+from nuodds.api.fitting import Fitting
+from nuodds.cosmology.emulator.file import load_emulator
+from nuodds.cosmology.emulator.prediction import Predictor
+from nuodds.cosmology.observations import real_data
+from nuodds.cosmology.posterior import Posterior
+
+DESI = ["planck-2018", "planck-2018-lensing", "desi-dr2"]
+
+
+def posterior_of(data: list[str], **options) -> Posterior:
+    predictor = Predictor(load_emulator())
+    fitting = Fitting(real_data(data, predictor), predictor, options)
+    return Posterior(fitting.model, fitting.schemes[0], fitting.observations.terms, predictor)
+
+
+def ln_posterior(posterior: Posterior, points: np.ndarray) -> np.ndarray:
+    """At rows of the other parameters and then Σ. The sterile cap is applied here, and not by the sampler."""
+    values, mass = np.ascontiguousarray(points[:, :-1].T), points[:, -1]
+    ln_density = posterior.evaluate(values, mass)[0] + posterior.axis.ln_prior(mass)
+    for row, cap in posterior.space.caps.items():
+        ln_density[values[row] > cap(values)] = -np.inf
+    return ln_density
+
+
+def box(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+    """The region that our sampler explores: far smaller than the prior, which favours the peer."""
+    return np.append(posterior.space.low, 0), np.append(posterior.space.high, posterior.axis.edges[-1])
+
+
+def nautilus(posterior: Posterior, effective_samples: int, **settings) -> tuple[float, float]:
+    """Seconds and ln Z."""
+    from nautilus import Sampler
+
+    low, high = box(posterior)
+    start = time.perf_counter()
+    sampler = Sampler(
+        lambda unit: low + (high - low) * unit,
+        lambda points: ln_posterior(posterior, points),
+        n_dim=len(low),
+        vectorized=True,
+        seed=1,
+        **settings,
+    )
+    sampler.run(n_eff=effective_samples, discard_exploration=True)
+    return time.perf_counter() - start, sampler.log_z + np.log(high - low).sum()
+
+
+def cobaya_mcmc(posterior: Posterior, samples) -> tuple[float, int, float]:
+    """Seconds, calls and the fewest effective samples of any parameter, given the true covariance to start."""
+    import cobaya
+
+    names, (low, high), calls = [*posterior.names, "mnu"], box(posterior), []
+    columns = np.array([samples.columns[name] for name in names])
+
+    def likelihood(**values):
+        calls.append(None)
+        return ln_posterior(posterior, np.array([[values[name] for name in names]]))[0]
+
+    centre = columns @ samples.weights
+    info = {
+        "likelihood": {"ours": {"external": likelihood, "input_params": names}},
+        "params": {
+            n: {"prior": [a, b], "ref": c} for n, a, b, c in zip(names, low, high, centre, strict=True)
+        },
+        "sampler": {
+            "mcmc": {"covmat": np.cov(columns, aweights=samples.weights), "covmat_params": names, "seed": 1}
+        },
+        "debug": logging.ERROR,
+    }
+    start = time.perf_counter()
+    chain = cobaya.run(info)[1].samples(to_getdist=True)
+    elapsed = time.perf_counter() - start
+    return elapsed, len(calls), min(chain.getEffectiveSamples(index) for index in range(len(names)))
+
+
+def camb_call() -> None:
+    """To ℓ = 2600, with `lens_potential_accuracy` 1, on every core."""
+    import camb
+
+    camb.get_results(
+        camb.set_params(H0=67.4, ombh2=0.0224, omch2=0.12, tau=0.055, lmax=2600, lens_potential_accuracy=1)
+    )

@@ -1,0 +1,49 @@
+"""What every benchmark shares: timing, and the rows that it reports."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+
+
+def row(feature: str, ours: float, peer: float, target: float | str) -> dict:
+    return {"feature": feature, "ours": ours, "peer": peer, "ratio": ours / peer, "target": target}
+
+
+def seconds(function: Callable[[], object], repeats: int = 3) -> float:
+    """The best wall-clock time."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def process(*arguments: str, repeats: int = 3) -> tuple[float, float]:
+    """The best wall-clock seconds, and the peak megabytes, of a whole Python process in an empty folder."""
+    # A child inherits its parent's peak memory, so a small go-between starts it.
+    go_between = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)"
+    )
+    # An installed package has its bytecode cached.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    runs = []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-c", go_between, sys.executable, *arguments]
+            done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        runs.append(tuple(map(float, done.stdout.split())))
+    return min(run[0] for run in runs), max(run[1] for run in runs)
+
+
+def show(rows: Iterable[dict]) -> None:
+    for one in rows:
+        numbers = (f"{value:.3g}" if isinstance(value, float) else str(value) for value in one.values())
+        print("| " + " | ".join(numbers) + " |", flush=True)

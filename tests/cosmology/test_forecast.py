@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+import nuodds
+from nuodds.cosmology.emulator.file import load_emulator
+from nuodds.cosmology.emulator.prediction import Predictor
+from nuodds.cosmology.parameters import PARAMETERS, default_point
+
+QUICK = {"cmb": "core", "bao": "desi", "effective_samples": 4000, "prior": "flat-lightest"}
+
+
+def test_a_forecast_recovers_its_fiducial_with_the_errors_of_a_fisher_matrix():
+    result = nuodds.forecast(cmb="core-m5", fix={"mnu": 0.06}, fiducial_ordering="degenerate")
+    names, truth = list(result.priors), default_point() | result.fiducial
+    predictor, ell = Predictor(load_emulator()), np.arange(2, 3001)
+    beams = np.radians(np.array([8.51, 7.68, 7.01, 6.45, 5.84, 5.23]) / 60)
+    levels = np.radians(np.array([[3.9, 3.6, 3.7, 3.6, 3.5, 3.8], [5.5, 5.1, 5.2, 5.1, 4.9, 5.4]]) / 60)
+    noise = 1 / (levels**-2 @ np.exp(-np.outer(beams**2, ell * (ell + 1)) / (8 * np.log(2))))
+
+    def covariance(**changes):
+        tt, te, ee = predictor(truth | changes, 1).spectra[:3, 2:] * 2 * np.pi / (ell * (ell + 1))
+        return np.array([[tt + noise[0], te], [te, ee + noise[1]]]).transpose(2, 0, 1)
+
+    slopes = []
+    for name in names:
+        step = PARAMETERS[name].step / 10
+        change = covariance(**{name: truth[name] + step}) - covariance(**{name: truth[name] - step})
+        slopes.append(np.linalg.solve(covariance(), change) / (2 * step))
+    fisher = np.einsum("l,alij,blji->ab", 0.7 * (ell + 0.5), slopes, slopes)
+    for name, error in zip(names, np.sqrt(np.diag(np.linalg.inv(fisher))), strict=True):
+        assert result.parameters[name].sd == pytest.approx(error, rel=0.04)
+        assert result.parameters[name].mean == pytest.approx(truth[name], abs=0.2 * error)
+
+
+def test_only_a_light_normal_spectrum_lets_cosmology_decide():
+    scan = nuodds.forecast(scan=True, **QUICK).expected_odds
+    assert scan.normal.y[0] > 1.5
+    assert scan.normal.y[0] > scan.normal.y[2] > scan.normal.y[4]
+    assert np.abs([*scan.inverted.y, scan.normal.y[-1]]).max() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--cmb core --fiducial-sum 0.06 --fiducial-ordering inverted", "floor"),
+        ("--cmb core:2-5000", "ℓ = 3000"),
+        ("--bao desi", "needs a CMB survey"),
+        ("--cmb core --fiducial tau=0.4", "nuodds train --extend"),
+        ("--cmb core --fiducial-ordering nromal", "Did you mean 'normal'"),
+    ],
+)
+def test_a_forecast_that_cannot_be_made_is_refused(run, arguments, message):
+    outcome = run("forecast", *arguments.split())
+    assert outcome.code == 2
+    assert message in outcome.err
