@@ -61,7 +61,7 @@ class Distribution:
         """Bins halfway between equal widths and equal shares, which resolve both a spike and a long tail."""
         levels = np.linspace(_TAIL, 1 - _TAIL, 2000)
         values = self.quantiles(levels)
-        values = np.maximum(values, values[0] * (1 + 1e-9 * levels))
+        values += 1e-9 * np.abs(values) * levels
         span = values[-1] - values[0]
         position = levels + (values - values[0]) / span
         return np.interp(np.linspace(position[0], position[-1], bins + 1), position, values)

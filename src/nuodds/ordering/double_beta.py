@@ -18,6 +18,7 @@ from nuodds.spectrum import ORDERINGS, Ordering
 
 COUNTING_REFERENCE = "arXiv:1705.02996"
 
+_FEW_DRAWS = 200
 _THREE_SIGMA = math.erfc(3 / math.sqrt(2))
 
 
@@ -101,7 +102,7 @@ class Reach:
 
         def given(ordering: Ordering | None = None, elements: str | None = None) -> float:
             return min(
-                sum(share * chances[case] for share, case in self._shares(isotope, ordering, elements)), 1
+                sum(share * chances[case] for share, case in self._shares(isotope, ordering, elements)), 1.0
             )
 
         by_ordering = {ordering: given(ordering) for ordering in ORDERINGS}
@@ -124,7 +125,14 @@ class Reach:
         )
 
     def _sets(self, isotope: str) -> list[str]:
-        return list(dict.fromkeys(c.elements.name for c in self._cases if isotope in c.elements.values))
+        """The sets to report one by one: not those that a limit has left with too few draws to describe."""
+
+        def effective(name: str) -> float:
+            cases = self._shares(isotope, None, name)
+            return 1 / sum(share**2 * (case.m_bb.weights @ case.m_bb.weights) for share, case in cases)
+
+        names = dict.fromkeys(case.elements.name for case in self._cases if isotope in case.elements.values)
+        return [name for name in names if effective(name) > _FEW_DRAWS]
 
     def _shares(
         self, isotope: str, ordering: Ordering | None, elements: str | None

@@ -95,7 +95,7 @@ class DoubleBetaResult(PosteriorResult, frozen=True, kw_only=True, tag="double-b
 
 
 def _percentages(found: Discovery) -> list[float]:
-    by_set = found.matrix_elements.values()
+    by_set = list(found.matrix_elements.values()) or [found.discovery_probability]
     shares = (
         found.discovery_probability,
         found.error,
