@@ -146,3 +146,17 @@ def test_laboratory_factor_matches_monte_carlo_over_every_parameter(lab):
     odds = nuodds.odds(gaussian=(0, 0.06), lab=lab, prior="flat-lightest").priors["flat-lightest"]
     assert odds.ln_factors.laboratory == pytest.approx(ln_means[0] - ln_means[1], abs=2e-3)
     assert odds.ln_bayes_factor_error < 1e-3
+
+
+@pytest.mark.parametrize("observed", [-3, -1, 0, 2, 3])
+def test_feldman_cousins_matches_a_belt_built_by_ranking(observed):
+    means, outcomes = np.arange(0.005, 6, 0.01)[:, None], np.arange(-25, 12, 0.005)
+
+    def rank(x):
+        return (x - means) ** 2 - np.minimum(x, 0) ** 2
+
+    chances = np.exp(-0.5 * (outcomes - means) ** 2) * 0.005 / np.sqrt(2 * np.pi)
+    accepted = means[(chances * (rank(outcomes) < rank(observed))).sum(axis=1) < 0.95]
+    tension = nuodds.odds(gaussian=(0.1 * observed, 0.1), prior="hs").tension
+    interval = (tension.feldman_cousins_lower, tension.feldman_cousins_limit)
+    assert interval == pytest.approx((0.1 * accepted.min(), 0.1 * accepted.max()), abs=1.5e-3)

@@ -61,13 +61,3 @@ def test_jimenez_2026_masses():
     ):
         assert [1e3 * m for m in (m_bb.median, m_bb.lower, m_bb.upper)] == pytest.approx(expected, rel=0.01)
     assert result.normal.m1.upper_limit == pytest.approx(0.0104, abs=5e-5)
-
-
-@pytest.mark.parametrize(
-    ("observed", "lower", "upper"),
-    [(-3, 0, 0.42), (-1, 0, 1.10), (0, 0, 1.96), (2, 0.35, 3.96), (3, 1.14, 4.96)],
-)
-def test_feldman_cousins_table_x(observed, lower, upper):
-    tension = nuodds.odds(gaussian=(0.1 * observed, 0.1), prior="hs").tension
-    assert tension.feldman_cousins_lower == pytest.approx(0.1 * lower, abs=1e-3)
-    assert tension.feldman_cousins_limit == pytest.approx(0.1 * upper, abs=1e-3)
