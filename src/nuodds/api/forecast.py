@@ -73,7 +73,8 @@ def _truth(options: Mapping[str, Any]) -> Point:
 
 def _expected_odds(fitting: Fitting, progress: Progress) -> ExpectedOdds:
     kept = {key: value for key, value in fitting.options.items() if key != "output"}
-    lines, errors = {}, []
+    lines = {}
+    errors: list[float] = []
     for ordering in ORDERINGS:
         sums = float(distinct_masses(0.0, ordering, fitting.oscillation)["mnu"]) + _SCAN_ABOVE_FLOOR
         ln_factors = []

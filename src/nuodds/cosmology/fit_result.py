@@ -89,8 +89,10 @@ class FitResult(Result, frozen=True, kw_only=True, tag="fit", dict=True):
     def headline(self) -> str:
         text = f"{self.model}, fitted to {self.data}"
         if total := self.parameters.get("mnu"):
-            spectrum = {"degenerate": "three equal masses", "either": "either ordering"}
-            text += f": Σ < {total.upper_limit:.3g} eV (95%, {spectrum.get(self.mass_scheme, f'{self.mass_scheme} ordering')})"
+            spectrum = (
+                "three equal masses" if self.mass_scheme == "degenerate" else f"{self.mass_scheme} ordering"
+            )
+            text += f": Σ < {total.upper_limit:.3g} eV (95%, {spectrum})"
         text += f". ln Z = {self.ln_evidence:.2f} ± {self.ln_evidence_error:.2f}."
         return (
             f"{text} {self.odds.headline().replace(f' from {self.odds.inputs()}', '')}" if self.odds else text

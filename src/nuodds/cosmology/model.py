@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -100,10 +101,7 @@ def build_model(
     calibrated: bool = False,
 ) -> Model:
     """ΛCDM + Σ with these changes. Giving an extension a prior frees it; `calibrated` adds A_planck."""
-    fixed, limits, widths = (
-        {parameter_name(name): value for name, value in (given or {}).items()}
-        for given in (fix, ranges, gaussians)
-    )
+    fixed, limits, widths = _canonical(fix), _canonical(ranges), _canonical(gaussians)
     asked = set(limits) | set(widths)
     for name in free:
         if name.replace(" ", "").lower() in (QUINTESSENCE, "w0>-1"):
@@ -132,6 +130,10 @@ def build_model(
             "w + wa must be able to go below 0, or the universe has no matter era. Lower w or wa."
         )
     return Model(priors, {name: float(value) for name, value in point.items() if name not in priors})
+
+
+def _canonical(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {parameter_name(name): value for name, value in (given or {}).items()}
 
 
 def _prior(name: str, limits: tuple[float, float] | None, gaussian: tuple[float, float] | None) -> Prior:

@@ -23,7 +23,7 @@ class _Polynomial:
         exponents = emulator.arrays[f"{block}/exponents"]
         kept = ~exponents[:, [name not in active for name in names]].any(axis=1)
         mass = names.index(MASS)
-        wanted = [
+        wanted: list[tuple[Any, ...]] = [
             (
                 int(powers[mass]),
                 *(name for name, p in zip(names, powers, strict=True) if name != MASS for _ in range(p)),

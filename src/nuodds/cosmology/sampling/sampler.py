@@ -221,7 +221,7 @@ def _improved_curve(axis: MassAxis, ln_likelihood: Array, draws: Draws) -> Array
     mass = draws.mass[order]
     ratios = draws.ln_conditional_weights[order] - np.interp(mass, axis.centres, ln_likelihood)
     ends = np.union1d(
-        np.linspace(0, len(mass), 5).astype(int), np.searchsorted(mass, np.linspace(*mass[[0, -1]], 8))
+        np.linspace(0, len(mass), 5).astype(int), np.searchsorted(mass, np.linspace(mass[0], mass[-1], 8))
     )
     bins = [slice(a, b) for a, b in pairwise(ends) if np.isfinite(ratios[a:b]).sum() >= 5]
     nodes = np.array([mass[part].mean() for part in bins])

@@ -91,7 +91,7 @@ def _principal_directions(rows: Array, count: int) -> Array:
 
 
 def _covered_range(name: str, values: Array) -> tuple[float, float]:
-    """The span of the calls, less a stray at each end, and up to a wall of the default prior that they come close to."""
+    """The span of the calls less a stray at each end, or up to a wall of the prior that they come close to."""
     values = np.sort(values[~np.isnan(values)])
     if len(values) < 3:
         return (0.0, 0.0)

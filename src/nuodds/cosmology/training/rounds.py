@@ -89,12 +89,12 @@ class Training:
         if missing := [index for index in range(count) if index not in done]:
             points = choose()
             outcomes = run_tasks(run_camb, [points[index] for index in missing], self.executor, self.workers)
-            for finished, (task, call) in enumerate(outcomes, len(done) + 1):
-                if isinstance(call, TaskFailure):
-                    self.failures.append(f"{label}, call {missing[task]}: {call}")
+            for finished, (task, outcome) in enumerate(outcomes, len(done) + 1):
+                if isinstance(outcome, TaskFailure):
+                    self.failures.append(f"{label}, call {missing[task]}: {outcome}")
                 else:
-                    save_arrays(paths[missing[task]], call)
-                    done[missing[task]] = call
+                    save_arrays(paths[missing[task]], outcome)
+                    done[missing[task]] = outcome
                 self.progress(f"CAMB, {label}", finished, count)
         if not done:
             raise UntrustedError(
