@@ -39,9 +39,14 @@ def average(
     models, references = _models_from_chains(
         roots, chosen, parameters, checked_method(evidence), seed, progress
     )
-    own = {"model_prior": model_prior, "parameter": parameters, "same_data": same_data, "seed": seed}
+    own: dict[str, Any] = {
+        "model_prior": model_prior,
+        "parameter": parameters,
+        "same_data": same_data,
+        "seed": seed,
+    }
     recorded = {"roots": described(roots), "evidence": evidence, **own, **chosen}
-    result = marginalise(models, provenance("average", recorded, [DI_VALENTINO_2022, *references]), **own)  # type: ignore[arg-type]
+    result = marginalise(models, provenance("average", recorded, [DI_VALENTINO_2022, *references]), **own)
     return with_odds(result, chosen)
 
 
@@ -63,7 +68,8 @@ def _models_from_chains(
     seed: int,
     progress: Progress,
 ) -> tuple[list[SampledModel], list[str]]:
-    models, references, refusals = [], [], []
+    models, refusals = [], []
+    references: list[str] = []
     seen: set[Path] = set()
     for chain in chains_in(roots, options, progress):
         if (file := Path(chain.run.parts[0].label).resolve()) in seen and file.is_file():

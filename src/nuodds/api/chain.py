@@ -37,7 +37,7 @@ def chain(
 
     A root is a path (a run's root, one of its files, a folder of runs, or a table), an array of Σ, a pair
     (Σ, weights), a mapping or data frame of columns, or GetDist's or anesthetic's samples. `evidence` is
-    `auto`, `samples` or `nearest-neighbour`. `burn_in`, `mass_column`, `degeneracy`, `mass_prior`,
+    `auto`, `samples`, `nearest-neighbour` or `none`. `burn_in`, `mass_column`, `degeneracy`, `mass_prior`,
     `prior_range`, `sampled` and `stored` settle what the files leave unsaid, and `shape` picks the estimate of
     L(Σ). The other options are those of `odds`.
     """

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -151,19 +152,21 @@ def _check(models: Sequence[SampledModel], same_data: bool) -> None:
             )
 
 
-def _prior_probabilities(models: Sequence[SampledModel], given: ModelPriors) -> Array:
+def _weights_by_name(names: list[str], given: ModelPriors) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return dict(given)
+    items = [given] if isinstance(given, str) else [str(item) for item in given]
+    if not items or any("=" in item for item in items):
+        return assignments(items)
+    in_order = [number for item in items for number in item.split(",")]
+    if len(in_order) != len(names):
+        raise InputError(f"--model-prior has {len(in_order)} numbers for {len(names)} models. Give one each.")
+    return dict(zip(names, in_order, strict=True))
+
+
+def _prior_probabilities(models: Sequence[SampledModel], model_prior: ModelPriors) -> Array:
     names = [model.name for model in models]
-    if not isinstance(given, Mapping):
-        items = [given] if isinstance(given, str) else [str(item) for item in given]
-        in_order = [number for item in items for number in item.split(",")]
-        if items and not any("=" in item for item in items):
-            if len(in_order) != len(names):
-                raise InputError(
-                    f"--model-prior has {len(in_order)} numbers for {len(names)} models. Give one each."
-                )
-            given = dict(zip(names, map(str, in_order), strict=True))  # type: ignore[arg-type]
-        else:
-            given = assignments(items)
+    given = _weights_by_name(names, model_prior)
     for name in set(given) - set(names):
         raise unknown_name("model", name, names)
     try:

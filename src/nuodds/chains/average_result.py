@@ -161,7 +161,7 @@ class AverageResult(Result, frozen=True, kw_only=True, tag="average"):
             *((m.name, m.relative_belief) for m in self.models),
             ("marginalised", self.relative_belief),
         ]
-        rows = tuple(
+        rows: tuple[tuple[Cell, ...], ...] = tuple(
             (name, belief.reference, *(with_error(c.sum, c.error) for c in belief.crossings))
             for name, belief in beliefs
             if belief

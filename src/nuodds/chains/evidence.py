@@ -12,7 +12,7 @@ from nuodds.chains.run import Evidence
 from nuodds.errors import UntrustedError, unknown_name
 from nuodds.results import Array
 
-METHODS = ("auto", "samples", "nearest-neighbour")
+METHODS = ("auto", "samples", "nearest-neighbour", "none")
 
 _PRIOR_CHI2 = "chi2_prior"
 _PRIOR_DRAWS = 40_000
@@ -28,6 +28,8 @@ def checked_method(method: str) -> str:
 def evidence_of(chain: Chain, method: str = "auto", seed: int = 0) -> Evidence:
     """Raises UntrustedError with the reason where there is none."""
     run = chain.run
+    if method == "none":
+        raise UntrustedError("It was not asked for.")
     if method == "auto" and run.evidence and math.isfinite(run.evidence.ln + run.evidence.error):
         return run.evidence
     chain.require_convergence()

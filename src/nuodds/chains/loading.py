@@ -159,7 +159,7 @@ def _recognise_sorted_rows(
         return
     for role, what in (("ln_p", "likelihood, as nested sampling writes them"), ("mass", "Σ")):
         values = series.get(role, np.zeros(2))[: file_rows[0] // 2]
-        rises, falls = np.sum(values[1:] > values[:-1]), np.sum(values[1:] < values[:-1])
+        rises, falls = int(np.sum(values[1:] > values[:-1])), int(np.sum(values[1:] < values[:-1]))
         if max(rises, falls) > 50 * max(min(rises, falls), 1):
             run.sampling = "nested" if role == "ln_p" else "independent"
             notes.append(f"The rows are in order of {what}, so they are taken as independent.")

@@ -92,16 +92,14 @@ class Mixture:
     def constraint(self, bounds: Bounds, drawn_probabilities: Array, effective: Array) -> Constraint:
         """The limit's error is its scatter over the drawn model probabilities, and the samples' noise."""
         p = self._probabilities
-        mean = p @ self._means
+        mean = float(p @ self._means)
         sd = math.sqrt(p @ (self._variances + (self._means - mean) ** 2))
         quantiles = self._quantiles(p @ self._below, np.array(list(_LEVELS.values())))
         limit = quantiles[list(_LEVELS).index("upper_limit")]
         below = np.array([np.interp(limit, self._grid, row) for row in self._below])
         noise = math.sqrt(p**2 @ np.maximum(below * (1 - below) / effective, 0))
         shifted = self._quantiles(p @ self._below, 0.95 + np.array([-noise, noise]))
-        scatter = np.std(
-            [self._quantiles(row, np.array([0.95])) for row in drawn_probabilities @ self._below]
-        )
+        scatter = np.std([np.interp(0.95, row, self._grid) for row in drawn_probabilities @ self._below])
         error = math.hypot(scatter, (shifted[1] - shifted[0]) / 2)
         mean_error = math.sqrt(
             np.var(drawn_probabilities @ self._means) + p**2 @ (self._variances / effective)
@@ -112,7 +110,8 @@ class Mixture:
         """The density of the sum, without its point masses, and that of each model in which it is free."""
         own = {}
         for i in sorted(set(range(len(self._below))) - set(self._fixed)):
-            edges = np.linspace(*self._quantiles(self._below[i], np.array([1e-4, 0.9995])), _DRAWN_BINS + 1)
+            lower, upper = self._quantiles(self._below[i], np.array([1e-4, 0.9995]))
+            edges = np.linspace(lower, upper, _DRAWN_BINS + 1)
             own[i] = smoothed_density(
                 edges, np.diff(np.interp(edges, self._grid, self._below[i])), effective[i]
             )

@@ -84,8 +84,8 @@ def model_of(chain: Chain, evidence: Evidence | None, wanted: Sequence[str] = ()
         fixed[MASS_SUM] = value
     return SampledModel(
         name=run.name,
-        ln_evidence=evidence and evidence.ln,
-        ln_evidence_error=evidence and evidence.error,
+        ln_evidence=evidence.ln if evidence else None,
+        ln_evidence_error=evidence.error if evidence else None,
         samples=samples,
         weights=chain.weights[rows],
         fixed={name: value for name, value in fixed.items() if name not in samples},

@@ -7,12 +7,12 @@ is over the other half, and then the halves change places. ∫g is by Monte Carl
 """
 
 import math
-from dataclasses import dataclass
-from itertools import combinations_with_replacement
+import zlib
 from typing import NamedTuple
 
 import numpy as np
 
+from nuodds.chains.polynomial import Polynomial
 from nuodds.chains.statistics import error_of_mean, smooth_quantiles
 from nuodds.errors import UntrustedError
 from nuodds.results import Array
@@ -20,9 +20,8 @@ from nuodds.results import Array
 _TRAINING_ROWS = 8000
 _TEST_ROWS = 25_000
 _DRAWS = 20_000
-_MOST_TERMS = 340
-_ROWS_PER_TERM = 8
 _MOST_PARAMETERS = 70
+_MOST_HIDDEN_WALLS = 3
 _LARGEST_ERROR = 0.5
 _POSTERIOR_SHARES = (0.97, 0.85, 0.6, 0.3)
 
@@ -36,7 +35,8 @@ def reciprocal_evidence(
         raise UntrustedError(
             f"Evidence from samples is limited to {_MOST_PARAMETERS} parameters. Use nested sampling."
         )
-    rows, random = np.arange(count), np.random.default_rng(seed)
+    # Chains that are compared must not share their Monte Carlo noise, so the samples join the seed.
+    rows, random = np.arange(count), np.random.default_rng([seed, zlib.crc32(points[-1].tobytes())])
     halves = (rows[::2], rows[1::2]) if independent else (rows[: count // 2], rows[count // 2 :])
     peak = ln_p.max()
     estimates = []
@@ -44,6 +44,7 @@ def reciprocal_evidence(
         test = test[:: -(-len(test) // _TEST_ROWS)]
         target = _Target(points[train], ln_p[train] - peak, weights[train], random)
         estimates.append(target.estimate(points[test], ln_p[test] - peak, weights[test], independent))
+        del target
     ln_evidence, errors, tilts, tilt_errors = np.array(estimates).T
     error = math.hypot(*errors) / 2
     # The core and the outskirts of g must give one answer. What chance cannot explain joins the error.
@@ -77,61 +78,28 @@ class _Values(NamedTuple):
     leverage: Array
 
 
-@dataclass
-class _Polynomial:
-    """All terms up to one degree; where that is low, the higher powers of each coordinate too."""
-
-    dimensions: int
-    degree: int
-    powers: bool
-
-    def terms(self, white: Array, standard: Array) -> Array:
-        """Terms by rows, points by columns."""
-        white = np.ascontiguousarray(white.T)
-        rows: dict[tuple[int, ...], Array] = {(): np.ones(white.shape[1], white.dtype)}
-        for degree in range(1, self.degree + 1):
-            for key in combinations_with_replacement(range(self.dimensions), degree):
-                rows[key] = rows[key[:-1]] * white[key[-1]]
-        extra = []
-        for coordinates in (white, np.ascontiguousarray(standard.T[1:])) * self.powers:
-            squares = coordinates * coordinates
-            extra += [*squares * coordinates] * (self.degree < 3) + [*squares * squares]
-        return np.array([*rows.values(), *extra])
-
-    @classmethod
-    def for_rows(cls, dimensions: int, rows: int) -> "_Polynomial":
-        affordable = rows / _ROWS_PER_TERM
-        for degree in (4, 3):
-            if math.comb(dimensions + degree, degree) <= min(affordable, _MOST_TERMS):
-                return cls(dimensions, degree, degree == 3)
-        quadratic = math.comb(dimensions + 2, 2)
-        if rows < 2 * quadratic:
-            raise UntrustedError(
-                f"The chain is too short for an evidence in {dimensions} dimensions. Run it longer."
-            )
-        return cls(dimensions, 2, quadratic + 4 * dimensions <= rows / 3)
-
-
 class _Target:
     """g, and draws from a Gaussian proposal with which to integrate it."""
 
     def __init__(self, points: Array, ln_p: Array, weights: Array, random: np.random.Generator) -> None:
         dimensions = points.shape[1]
         self._mean, factor = whitening(points, weights)
-        self._unmix, self._scale = np.linalg.inv(factor).T, np.linalg.norm(factor, axis=1)
+        self._scale = np.linalg.norm(factor, axis=1)
+        mix = (factor / self._scale[:, None]).T
+        self._unmix = np.linalg.inv(mix).astype(np.float32)
         self._breadth = 1 + 0.5 / dimensions
         self._ln_norm = np.log(np.diag(factor) * self._breadth * math.sqrt(2 * math.pi)).sum()
-        # Thin by weight. An irrational offset keeps the picks off the boundaries between rows.
-        positions = (np.arange(_TRAINING_ROWS) + 1 / math.pi) / _TRAINING_ROWS * weights.sum()
-        picks = np.searchsorted(np.cumsum(weights), positions)
+        picks = _picks(weights, _TRAINING_ROWS)
         moved = np.r_[True, (points[picks[1:]] != points[picks[:-1]]).any(axis=1)]
         weights = np.diff(np.r_[np.flatnonzero(moved), len(picks)]) / len(picks)
         points, ln_p = points[picks[moved]], ln_p[picks[moved]]
+        white, standard = self._coordinates(points)
         # No wall that the samples respect can lie inside their own box.
-        self._box = points.min(axis=0), points.max(axis=0)
-        self._regress(points, ln_p, weights)
+        self._box = standard.min(axis=0), standard.max(axis=0)
+        inner = ln_p >= _quantile(ln_p, weights, 0.015)
+        self._polynomial = Polynomial(white[inner], standard[inner], ln_p[inner])
 
-        trained = self._values(points)
+        trained = self._values(white, standard)
         self._cap = _quantile(trained.ln_g - trained.ln_proposal, weights, 0.98)
         self._least_proposal = _quantile(trained.ln_proposal, weights, 0.005)
         self._most_leverage = _quantile(trained.leverage, weights, 0.995) * 1.5
@@ -146,13 +114,14 @@ class _Target:
             trained.ln_g[trained.ln_g >= self._level], weights[trained.ln_g >= self._level], 0.5
         )
 
-        draws = self._mean + self._breadth * random.standard_normal((_DRAWS, dimensions)) @ factor.T
-        self._drawn = self._values(draws)
-        self._cut_at_hidden_walls(trained.white, weights * self._ratios(trained, ln_p))
+        draws = random.standard_normal((_DRAWS, dimensions), np.float32)
+        draws *= self._breadth
+        self._drawn = self._values(draws, draws @ mix.astype(np.float32))
+        self._cut_at_hidden_walls(trained.white, weights * self._ratios(trained, ln_p), random)
 
     def estimate(self, points: Array, ln_p: Array, weights: Array, independent: bool) -> tuple[float, ...]:
         """ln Z and its error; then ln Z from the core less that from the outskirts, and its error."""
-        values, weights = self._values(points), weights / weights.sum()
+        values, weights = self._values(*self._coordinates(points)), weights / weights.sum()
         ratios, drawn = self._ratios(values, ln_p), self._drawn_ratios()
         sides = (
             (drawn, np.full(_DRAWS, 1 / _DRAWS), self._drawn.ln_g > self._core, True),
@@ -172,34 +141,16 @@ class _Target:
         error, tilt_error = np.hypot(drawn_errors, seen_errors)
         return ln_integral + self._ln_norm - ln_mean, error, tilt_drawn - tilt_seen, tilt_error
 
-    def _regress(self, points: Array, ln_p: Array, weights: Array) -> None:
-        self._polynomial = _Polynomial.for_rows(points.shape[1], len(points))
-        inner = ln_p >= _quantile(ln_p, weights, 0.015)
-        terms = self._terms(points[inner]).astype(float)
-        gram = terms @ terms.T
-        # The ridge only settles terms that repeat one another.
-        self._decorrelate = np.linalg.inv(np.linalg.cholesky(gram + 1e-7 * np.diag(np.diag(gram))))
-        self._coefficients = self._decorrelate @ (terms @ ln_p[inner])
+    def _coordinates(self, points: Array) -> tuple[Array, Array]:
+        """Whitened, and merely standardised. Single precision is ample once they are centred."""
+        standard = ((points - self._mean) / self._scale).astype(np.float32)
+        return standard @ self._unmix, standard
 
-    def _terms(self, points: Array) -> Array:
-        centred = points - self._mean
-        white, standard = (
-            np.clip(x, -30, 30).astype(np.float32) for x in (centred @ self._unmix, centred / self._scale)
-        )
-        return self._polynomial.terms(white, standard)
-
-    def _values(self, points: Array) -> _Values:
-        white = (points - self._mean) @ self._unmix
-        ln_g, leverage = np.full(len(points), -np.inf), np.zeros(len(points))
-        boxed = np.flatnonzero(((points >= self._box[0]) & (points <= self._box[1])).all(axis=1))
-        decorrelate = self._decorrelate.astype(np.float32)
-        for rows in np.array_split(boxed, len(boxed) // 2000 + 1):
-            terms = decorrelate @ self._terms(points[rows])
-            ln_g[rows], leverage[rows] = (
-                self._coefficients.astype(np.float32) @ terms,
-                np.einsum("ij,ij->j", terms, terms),
-            )
-        return _Values(white, ln_g, -0.5 * (white**2).sum(axis=1) / self._breadth**2, leverage)
+    def _values(self, white: Array, standard: Array) -> _Values:
+        ln_g, leverage = self._polynomial(white, standard)
+        ln_g[((standard < self._box[0]) | (standard > self._box[1])).any(axis=1)] = -np.inf
+        squared = np.einsum("ij,ij->i", white, white).astype(float)
+        return _Values(white, ln_g, -0.5 * squared / self._breadth**2, leverage)
 
     def _ratios(self, values: _Values, ln_density: Array) -> Array:
         """g over a density. Leverage keeps g out of hollows where the polynomial was never tested."""
@@ -213,19 +164,34 @@ class _Target:
     def _drawn_ratios(self) -> Array:
         return self._ratios(self._drawn, self._drawn.ln_proposal)
 
-    def _cut_at_hidden_walls(self, white: Array, weights: Array) -> None:
+    def _cut_at_hidden_walls(self, white: Array, weights: Array, random: np.random.Generator) -> None:
         """A wall across several parameters, such as w0 + wa < 0, shows as draws where no sample went."""
-        for _ in range(4):
+        for _ in range(_MOST_HIDDEN_WALLS):
             drawn = self._drawn_ratios()
             if not (drawn.any() and weights.any()):
                 return
-            direction = drawn @ self._drawn.white / drawn.sum() - weights @ white / weights.sum()
-            along = white @ direction
-            edge = _quantile(along, weights, 0.98)
-            if drawn @ (self._drawn.white @ direction > edge) < 0.05 * drawn.sum():
+            draws = self._drawn.white[_picks(drawn, 3000)].astype(float)
+            direction = draws.mean(axis=0) - weights @ white / weights.sum()
+            if np.mean(draws @ direction > _quantile(white @ direction, weights, 0.99)) < 0.02:
                 return
-            self._cuts.append((direction, _quantile(along, weights, 0.8)))
-            weights = weights * (along <= self._cuts[-1][1])
+            direction = _emptiest_direction(direction, white, draws, random)
+            self._cuts.append((direction, _quantile(white @ direction, weights, 0.93)))
+            weights = weights * (white @ direction <= self._cuts[-1][1])
+
+
+def _emptiest_direction(direction: Array, samples: Array, draws: Array, random: np.random.Generator) -> Array:
+    """By random search, the direction in which the most draws lie beyond every sample."""
+    for step in np.geomspace(0.5, 0.03, 16) / math.sqrt(len(direction)):
+        trials = direction / np.linalg.norm(direction) + step * random.standard_normal((24, len(direction)))
+        trials[0] = direction
+        beyond = trials @ draws.T > (trials @ samples.T).max(axis=1, keepdims=True)
+        direction = trials[beyond.sum(axis=1).argmax()]
+    return direction
+
+
+def _picks(weights: Array, count: int) -> Array:
+    """Rows in proportion to their weights. An irrational offset keeps picks off the boundaries between rows."""
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 1 / math.pi) / count * weights.sum())
 
 
 def _quantile(values: Array, weights: Array, level: float) -> float:

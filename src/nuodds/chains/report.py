@@ -37,8 +37,8 @@ def report_on(chain: Chain, method: str, seed: int) -> ChainReport:
     if chain.mass is None:
         reasons["sum"] = why_no_mass(chain.run)
     else:
-        edges = np.linspace(*weighted_quantiles(chain.mass, chain.weights, (1e-5, 0.9995)), 101)
-        masses = np.histogram(chain.mass, edges, weights=chain.weights)[0]
+        lower, upper = weighted_quantiles(chain.mass, chain.weights, (1e-5, 0.9995))
+        masses, edges = np.histogram(chain.mass, 100, (lower, upper), weights=chain.weights)
         found |= {
             "sum": summarise(chain.mass, chain.weights),
             "upper_limit_error": _limit_error(chain, chain.mass),

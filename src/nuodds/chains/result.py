@@ -85,9 +85,9 @@ class ChainResult(Result, frozen=True, kw_only=True, tag="chain"):
         rows = tuple(
             (
                 chain.name + " (not converged)" * (not chain.converged),
-                chain.sum and chain.sum.mean,
-                chain.sum and chain.sum.sd,
-                chain.sum and with_error(chain.sum.upper_limit, chain.upper_limit_error),
+                chain.sum.mean if chain.sum else None,
+                chain.sum.sd if chain.sum else None,
+                with_error(chain.sum.upper_limit, chain.upper_limit_error) if chain.sum else None,
                 None if chain.ln_evidence is None else with_error(chain.ln_evidence, chain.ln_evidence_error),
                 chain.evidence_method,
             )

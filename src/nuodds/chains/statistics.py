@@ -65,7 +65,7 @@ def r_minus_one(values: Array, weights: Array, lengths: Sequence[int]) -> float:
 
 def smooth_quantiles(values: Array, weights: Array, levels: Array) -> Array:
     """Quantiles that move continuously with the weights, for placing grids."""
-    order = np.argsort(values, kind="stable")
+    order = np.argsort(values)
     return np.interp(levels, np.cumsum(weights[order]), values[order])
 
 

@@ -52,7 +52,7 @@ EvidenceMethod = Annotated[
     str,
     typer.Option(
         metavar="METHOD",
-        help="auto (a nested run's own value, else from the samples), samples or nearest-neighbour.",
+        help="auto (a nested run's own value, else from the samples), samples, nearest-neighbour or none.",
     ),
 ]
 
