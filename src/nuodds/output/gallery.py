@@ -27,10 +27,10 @@ FIGURES = {
     "masses": ("posterior", *_ANY_CURVE),
     "double-beta": ("half-lives", *_ANY_CURVE),
     "history": ("odds-history",),
-    "chain": ("posterior", "chain-shapes", "likelihood"),
+    "chain": ("posterior", "chain-shapes", *_ANY_CURVE),
     "fit": ("posterior", "profile", *_ANY_CURVE),
     "forecast": ("posterior", "profile", "expected-odds", *_ANY_CURVE),
-    "average": ("model-posteriors", "relative-belief", "model-probabilities", "likelihood", "odds-by-prior"),
+    "average": ("model-posteriors", "relative-belief", "model-probabilities", *_ANY_CURVE),
     "report": (*_ANY_CURVE, *_SCANS),
 }
 """By kind of result, the main figure first. Each is the function of that name in `figures`."""

@@ -101,6 +101,22 @@ def text(plain: str) -> str:
     return _PIECES.sub(_piece, unicodedata.normalize("NFC", " ".join(plain.split())))
 
 
+def unmarked(field: str) -> str:
+    """The plain text of a field in our bibliography: its accents, Greek letters and superscripts."""
+    accents = {command: accent for accent, command in _ACCENTS.items()}
+    letters = {command.removesuffix("{}"): letter for letter, command in (_TEXT | _MATH).items()}
+    field = re.sub(
+        rf"\{{\\([{re.escape(''.join(accents))}]) ?(\w)\}}", lambda found: found[2] + accents[found[1]], field
+    )
+    field = re.sub(r"\\[A-Za-z]+", lambda found: letters.get(found[0], ""), field)
+    field = re.sub(r"\^\{(\d+)\}", lambda found: raised(found[1]), field)
+    return unicodedata.normalize("NFC", re.sub(r"[{}$\\]", "", field).replace("--", "–"))
+
+
+def raised(digits: str) -> str:
+    return digits.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
 def table(source: Table) -> str:
     """One float for each page that the table needs."""
     rows = source.formatted_rows()

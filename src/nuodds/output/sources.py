@@ -18,8 +18,8 @@ from nuodds.ordering.masses_result import MassesResult
 from nuodds.ordering.model import Model, build_model, several
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.priors import PRIORS
-from nuodds.ordering.wording import PosteriorResult, ln_quoted
-from nuodds.results import Result
+from nuodds.ordering.wording import PosteriorResult, SpectrumResult, ln_quoted
+from nuodds.results import Record, Result
 
 R = TypeVar("R", bound=Result)
 
@@ -32,8 +32,10 @@ _LARGEST_DRIFT = 0.01
 
 
 def held(result: Any, wanted: type[R]) -> R | None:
-    """The result itself or one of its fields, whichever is of this type."""
-    fields = msgspec.structs.astuple(result) if isinstance(result, Result) else ()
+    """The result itself or one of its fields, whichever is of this type. A lone chain stands for its result."""
+    if len(chains := getattr(result, "chains", ())) == 1:
+        result = chains[0]
+    fields = msgspec.structs.astuple(result) if isinstance(result, Record) else ()
     return next((found for found in (result, *fields) if isinstance(found, wanted)), None)
 
 
@@ -56,7 +58,7 @@ def double_beta_of(result: Result) -> DoubleBetaResult:
 def priors_of(result: Result) -> list[str]:
     """The priors that the user chose, or else the default one."""
     names = list(_stored_odds(result))
-    return names if "prior" in result.provenance.options else names[:1]
+    return names if "prior" in options_of(result) else names[:1]
 
 
 def model_of(result: Result | None, prior: str | None = None) -> Model:
@@ -66,8 +68,14 @@ def model_of(result: Result | None, prior: str | None = None) -> Model:
     return build_model(curves, **options, prior=[prior] if prior else [])
 
 
+def options_of(result: Result | None) -> dict[str, Any]:
+    """The options of the part of a result that rests on one L(Σ)."""
+    found = held(result, SpectrumResult)
+    return found.provenance.options if found else {}
+
+
 def _model_options(result: Result) -> dict[str, Any]:
-    options = part(result.provenance.options, ModelOptions)
+    options = part(options_of(result), ModelOptions)
     options.pop("prior", None)
     for key in options.keys() & _RECORDS.keys():
         # Provenance keeps a name as it is, and a record as a dictionary.
@@ -82,9 +90,12 @@ def _stored_odds(result: Result) -> dict[str, Any]:
         return by_prior.priors
     if one := held(result, PosteriorResult):
         return {one.prior: one.odds}
-    raise InputError(
-        f"This {type(result).__name__} has no odds or masses to draw. Give a result in which Σ was free."
+    if len(chains := getattr(result, "chains", ())) > 1:
+        raise InputError("This figure shows one chain. Give one root, or in Python one of `result.chains`.")
+    reason = getattr(chains[0] if chains else result, "reasons", {}).get(
+        "odds", "Give one in which Σ is free."
     )
+    raise InputError(f"This result has no odds or masses to draw. {reason}")
 
 
 def _computed(command: Callable[..., R], result: Result, priors: Iterable[str], **options: Any) -> R:
@@ -94,8 +105,8 @@ def _computed(command: Callable[..., R], result: Result, priors: Iterable[str], 
                 f"This figure needs `{command.__name__}` under the prior {name!r}, which is not built in. "
                 f"Run nuodds.{command.__name__} with that prior, and draw its result."
             )
-    if "seed" in result.provenance.options and command is not odds:
-        options["seed"] = result.provenance.options["seed"]
+    if "seed" in options_of(result) and command is not odds:
+        options["seed"] = options_of(result)["seed"]
     again = command(cosmology=named_likelihood(result), prior=priors, **_model_options(result), **options)
     before, after = _stored_odds(result), _stored_odds(again)
     if any(abs(ln_quoted(before[n]) - ln_quoted(after[n])) > _LARGEST_DRIFT for n in before.keys() & after):

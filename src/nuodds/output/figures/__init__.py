@@ -11,7 +11,8 @@ from nuodds.output.figures.double_beta import (
     sum_m_bb,
     sum_m_bb_density,
 )
-from nuodds.output.figures.likelihoods import floors, likelihood, profile
+from nuodds.output.figures.likelihoods import chain_shapes, floors, likelihood, profile
+from nuodds.output.figures.models import model_posteriors, model_probabilities, relative_belief
 from nuodds.output.figures.odds import (
     bound_scans,
     expected_odds,
@@ -28,6 +29,7 @@ from nuodds.results import Result
 __all__ = [
     "allowed_spectra",
     "bound_scans",
+    "chain_shapes",
     "discovery_chances",
     "draw",
     "expected_odds",
@@ -41,6 +43,8 @@ __all__ = [
     "m_bb_lightest",
     "mass_fractions",
     "mass_ridges",
+    "model_posteriors",
+    "model_probabilities",
     "odds_by_prior",
     "odds_history",
     "overview",
@@ -48,6 +52,7 @@ __all__ = [
     "prior",
     "prior_plane",
     "profile",
+    "relative_belief",
     "save",
     "sum_m_bb",
     "sum_m_bb_density",

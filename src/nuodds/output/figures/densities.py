@@ -14,6 +14,7 @@ from nuodds.ordering.masses_result import MassesResult
 from nuodds.ordering.model import several
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.output.figures import style
+from nuodds.output.figures.likelihoods import floor_marks
 from nuodds.output.figures.style import Panels, drawing, plain
 from nuodds.output.sources import masses_of, priors_of
 from nuodds.results import Array, Curve
@@ -30,6 +31,7 @@ QUANTITIES = {
     "m_bb": style.M_BB,
 }
 _UNITS = {"H0": " (km/s/Mpc)", "rdrag": " (Mpc)", "meffsterile": " (eV)"}
+_NEIGHBOURS = (1, 2, 1)
 _LEAST_MASS = 1e-5
 """Where a logarithmic axis starts at the latest, in eV."""
 
@@ -37,7 +39,6 @@ _LEAST_MASS = 1e-5
 class Line(NamedTuple):
     x: Array
     y: Array
-    label: str
     look: dict[str, Any]
 
 
@@ -63,8 +64,14 @@ def posterior(
         draw_densities(ax, lines, quantity, log)
         if with_prior:
             for line in _lines(found, quantity, ordering, "prior_densities"):
-                look = line.look | {"linestyle": ":", "linewidth": 0.8}
-                ax.plot(*_scaled(line, log), label=f"{line.label} prior".strip(), scalex=False, **look)
+                look = line.look | {
+                    "linestyle": ":",
+                    "linewidth": 0.9,
+                    "label": f"{line.look['label']} prior",
+                }
+                ax.plot(*_scaled(line, log), scalex=False, **look)
+        if quantity == "sum" and not ordering and _own_density(found[0][1], quantity):
+            style.vertical_marks(ax, floor_marks(found[0][1]))
         style.legend(ax, shared_prior(found, quantity))
     return ax
 
@@ -80,9 +87,16 @@ def prior(
 ) -> Axes:
     """The density of `quantity` after oscillation data, but before cosmology and the laboratory."""
     found = [(label, masses_of(result)) for label, result in _expanded(results, labels)]
+    names = [result.prior for _, result in found]
+    if labels is None and not isinstance(results, dict) and 1 < len(names) == len(set(names)):
+        found = style.labelled([result for _, result in found], names)
     quantity = _quantity(found[0][1], quantity)
+    lines = list(_lines(found, quantity, ordering, "prior_densities"))
     with drawing(ax) as ax:
-        draw_densities(ax, list(_lines(found, quantity, ordering, "prior_densities")), quantity, log, "prior")
+        draw_densities(ax, lines, quantity, log, "prior")
+        if log:
+            peaks = [_scaled(line, log)[1].max() for line in lines]
+            style.logarithmic(ax, "y", min(peaks) / 300, 2 * max(peaks))
         style.legend(ax, shared_prior(found, quantity))
     return ax
 
@@ -98,7 +112,7 @@ def individual_masses(
             for number, (label, result) in enumerate(found):
                 for state, colour in zip("123", style.COLOURS, strict=False):
                     look = style.line_style(number if len(found) > 1 else int(state) - 1) | {"color": colour}
-                    line = _line(getattr(result, ordering).densities[f"m{state}"], "", look)
+                    line = _from_draws(getattr(result, ordering).densities[f"m{state}"], look)
                     x, y = _scaled(line, log)
                     panel.plot(x, y / y.max(), label="" if number else f"$m_{state}$", **look)
                     everything.append(line)
@@ -124,20 +138,26 @@ def overview(
     """A panel for each of `quantities`: by default Σ, the lightest mass, H₀ or m_ββ, and the mass fractions."""
     found = _expanded(results, labels)
     if quantities is None:
-        third = "H0" if all("H0" in getattr(result, "densities", ()) for _, result in found) else "m_bb"
+        third = "H0" if all(getattr(r, "masses", None) and _densities(r) for _, r in found) else "m_bb"
         quantities = ("sum", "lightest", third, "f1", "f2", "f3")
     shown = [_quantity(found[0][1], quantity) for quantity in several(quantities)]
+    # Every panel of masses is under one prior on the spectrum, and Σ is among them.
+    spectral = bool(set(shown) & QUANTITIES.keys() - {"sum"})
+    spectra = [
+        (label, r if getattr(r, "masses", None) or not spectral else masses_of(r)) for label, r in found
+    ]
     rows, columns = math.ceil(len(shown) / 2), min(len(shown), 2)
     if len(shown) == 3:
         rows, columns = 3, 1
     with drawing(ax, rows, columns, 0.2 + 1.25 * rows, count=len(shown)) as axes:
         for panel, quantity in zip(np.ravel(axes), shown, strict=True):
-            draw_densities(panel, list(_lines(found, quantity, ordering, "densities")), quantity)
+            lines = _lines(spectra if quantity in QUANTITIES else found, quantity, ordering, "densities")
+            draw_densities(panel, list(lines), quantity)
             panel.set(yticks=[], ylabel="")
             panel.locator_params(axis="x", nbins=3 if columns > 1 else 6)
             if quantity in ("f1", "f2", "f3"):
                 panel.axvline(1 / 3, color=style.GREY, linestyle=":", linewidth=0.7, label="equal masses")
-        style.legend(axes, shared_prior(found, "f1") if set(shown) & QUANTITIES.keys() - {"sum"} else None)
+        style.legend(axes, shared_prior(found, "f1") if spectral else None)
     return axes
 
 
@@ -150,7 +170,7 @@ def draw_densities(
     ax: Axes, lines: list[Line], quantity: str, log: bool = False, what: str = "posterior"
 ) -> None:
     for line in lines:
-        ax.plot(*_scaled(line, log), label=line.label, **line.look)
+        ax.plot(*_scaled(line, log), **line.look)
     _frame(ax, lines, log)
     ax.set_ylim(bottom=0)
     per = " per decade" if log else " (1/eV)" if axis_label(quantity).endswith("(eV)") else ""
@@ -181,8 +201,14 @@ def _expanded(results: Any, labels: Labels) -> list[tuple[str, Any]]:
     return [(label, masses_of(one) if isinstance(one, OddsResult) else one) for label, one in found]
 
 
+def _densities(result: Any) -> dict[str, Curve]:
+    """Of a fit's parameters, or of a chain's Σ, under their own priors."""
+    of_chain = getattr(result, "posterior", None)
+    return {"mnu": of_chain} if of_chain else getattr(result, "densities", {})
+
+
 def _quantity(result: Any, given: str | None) -> str:
-    own = getattr(result, "densities", {})
+    own = _densities(result)
     if given is None:
         return "sum" if not own or "mnu" in own else next(iter(own))
     if given not in (*QUANTITIES, *own):
@@ -194,7 +220,7 @@ def _own_density(result: Any, quantity: str) -> Curve | None:
     """A fit's own histogram, unless it fitted three masses, whose posteriors it holds in more detail."""
     if quantity in QUANTITIES and getattr(result, "masses", None):
         return None
-    own = getattr(result, "densities", {})
+    own = _densities(result)
     if quantity not in (*QUANTITIES, *own):
         raise unknown_name("quantity", quantity, [*QUANTITIES, *own])
     return own.get("mnu" if quantity == "sum" else quantity)
@@ -203,18 +229,18 @@ def _own_density(result: Any, quantity: str) -> Curve | None:
 def _lines(found: list[tuple[str, Any]], quantity: str, ordering: Any, which: str) -> Iterator[Line]:
     for number, (label, result) in enumerate(found):
         if which == "densities" and not ordering and (own := _own_density(result, quantity)):
-            look = style.line_style(number) if len(found) > 1 else style.ORDERING_LINES["marginalised"]
-            yield Line(*_smoothed(own), label, look | {"linewidth": 1.3})
+            line = Line(*_smoothed(own), {}) if hasattr(result, "densities") else line_of(own, {})
+            yield line._replace(look=style.line_style(number) | {"label": label})
             continue
         scheme = getattr(result, "mass_scheme", None)
         usual = [scheme] if scheme in ORDERINGS else ["marginalised"] if found[1:] else style.ORDERING_LINES
         posteriors, shown = masses_of(result), orderings(ordering) or list(usual)
         for place, name in enumerate(shown):
             look, text = style.ORDERING_LINES[name], f"{label}, {name}".removeprefix(", ")
-            if len(found) > 1:
+            if len(found) > 1 or shown == ["marginalised"]:
                 look = style.line_style(number) | ({"linestyle": style.DASHES[place]} if shown[1:] else {})
-                text = text if shown[1:] else label
-            yield _line(getattr(getattr(posteriors, name), which)[quantity], text, look)
+                text = label if label and not shown[1:] else text
+            yield _from_draws(getattr(getattr(posteriors, name), which)[quantity], look | {"label": text})
 
 
 def shared_prior(found: list[tuple[str, Any]], quantity: str) -> str | None:
@@ -225,8 +251,18 @@ def shared_prior(found: list[tuple[str, Any]], quantity: str) -> str | None:
     return plain(f"{names.pop()} prior") if len(names) == 1 else None
 
 
-def _line(density: Curve, label: str, look: dict[str, Any]) -> Line:
-    return Line(np.array(density.x), np.array(density.y), label, look)
+def line_of(density: Curve, look: dict[str, Any]) -> Line:
+    return Line(np.array(density.x), np.array(density.y), look)
+
+
+def _from_draws(density: Curve, look: dict[str, Any]) -> Line:
+    """With the draws' noise averaged over neighbouring nodes, and brought down to zero where the draws end."""
+    x, y, _ = line_of(density, look)
+    widths = trapezoid_weights(x)
+    y = np.convolve(y * widths, _NEIGHBOURS, "same") / np.convolve(widths, _NEIGHBOURS, "same")
+    if x[0] > 0.01 * np.median(x):
+        x, y = np.append(2 * x[0] - x[1], x), np.append(0, y)
+    return Line(np.append(x, 2 * x[-1] - x[-2]), np.append(y, 0), look)
 
 
 def _smoothed(histogram: Curve) -> tuple[Array, Array]:

@@ -14,13 +14,13 @@ from nuodds.ordering.masses_result import JointDensity
 from nuodds.ordering.model import loaded, several
 from nuodds.output.figures import densities, style
 from nuodds.output.figures.style import drawing, plain
-from nuodds.output.sources import double_beta_of, masses_of, model_of
+from nuodds.output.sources import double_beta_of, masses_of, model_of, options_of
 from nuodds.results import Array, Result
 from nuodds.spectrum import ORDERINGS, majorana_mass
 
 DEFAULT_BANDS = ("kamland-zen-2024", "legend-1000")
 
-_BAND_COLOURS = (style.ORANGE, style.GREEN, style.PURPLE, style.SKY)
+_BAND_COLOURS = (style.GREY, style.GREEN, style.PURPLE, style.ORANGE)
 _CREDIBILITIES = (0.95, 0.68)
 
 
@@ -76,7 +76,9 @@ def sum_m_bb_density(
     with drawing(ax) as ax:
         shading = {"cmap": "Blues", "norm": LogNorm(1e-3, 1), "rasterized": True}
         mesh = ax.pcolormesh(joint.sum_edges, joint.m_bb_edges, np.ma.masked_less(density, 1e-3), **shading)
-        ax.set(xlim=(0.9 * joint.sum_edges[0], joint.sum_edges[-1]), ylim=(0, 1.05 * joint.m_bb_edges[-1]))
+        rows, columns = np.nonzero(density >= 1e-3)
+        right, top = joint.sum_edges[columns.max() + 1], joint.m_bb_edges[rows.max() + 1]
+        ax.set(xlim=(0.9 * joint.sum_edges[0], 1.03 * right), ylim=(0, 1.05 * top))
         style.colour_bar(mesh, ax, "posterior density / peak")
         ax.set_title(plain(f"{ordering}, {found.prior} prior"))
         _finish_plane(ax, experiments, [("", found)], "")
@@ -102,7 +104,7 @@ def m_bb_lightest(
             ax.plot(lightest, most, label=ordering, **look)
             ax.plot(lightest, least, **look)
         if posteriors and (limit := posteriors.marginalised.lightest.upper_limit):
-            label = plain(f"above the 95% limit ({posteriors.prior} prior)")
+            label = plain(f"excluded at 95% ({posteriors.prior})")
             ax.axvspan(
                 limit, max(limit, 1), facecolor="none", edgecolor=style.PALE, hatch="////", lw=0, label=label
             )
@@ -115,7 +117,9 @@ def m_bb_lightest(
     return ax
 
 
-def half_lives(result: Result, *, isotope: str | None = None, ax: Axes | None = None) -> Axes:
+def half_lives(
+    result: Result, *, isotope: str | None = None, cumulative: bool = False, ax: Axes | None = None
+) -> Axes:
     """The posterior of an isotope's half-life (Xe-136 if it is there), and the 3σ reach of its experiments."""
     found = double_beta_of(result)
     default = "Xe-136" if "Xe-136" in found.half_life else next(iter(found.half_life))
@@ -127,7 +131,11 @@ def half_lives(result: Result, *, isotope: str | None = None, ax: Axes | None = 
     with drawing(ax) as ax:
         for ordering, look in style.ORDERING_LINES.items():
             density = getattr(lives, ordering, lives).log10_density
-            ax.plot(density.x, density.y, label=ordering, **look)
+            x, y = np.array(density.x), np.array(density.y)
+            if cumulative:
+                y = np.append(0, np.cumsum(np.diff(x) * (y[1:] + y[:-1]) / 2))
+                x, y = np.concatenate([[0], x, [99]]), np.concatenate([[0], y, y[-1:]])
+            ax.plot(x, y, label=ordering, **look)
         ends = np.log10(
             [*reaches.values(), lives.normal.lower, lives.inverted.lower, lives.normal.upper or 0]
         )
@@ -136,11 +144,18 @@ def half_lives(result: Result, *, isotope: str | None = None, ax: Axes | None = 
                 "color": (style.GREEN, style.PURPLE, style.ORANGE, style.GREY)[number % 4],
                 "linewidth": 0.9,
             }
-            ax.axvline(np.log10(years), linestyle=style.DASHES[(number + 2) % 6], label=plain(search), **look)
+            ax.axvline(
+                np.log10(years),
+                linestyle=style.DASHES[(number + 2) % 6],
+                label=plain(f"{search}, 3σ reach"),
+                **look,
+            )
         ax.set(xlim=(ends.min() - 0.5, ends.max() + 0.8), ylim=(0, None))
-        ax.set(xlabel=f"half-life of {name} (years)", ylabel="posterior density per decade")
+        height = "chance of a shorter half-life" if cumulative else "posterior density per decade"
+        ax.set(xlabel=f"half-life of {name} (years)", ylabel=height)
         style.decades(ax.xaxis, 7)
-        style.legend(ax, plain(f"{found.prior} prior" + "; vertical lines: 3σ reach" * bool(reaches), 60))
+        sets = f", {len(lives.matrix_elements)} sets of matrix elements" * (len(lives.matrix_elements) > 1)
+        style.legend(ax, plain(f"{found.prior} prior{sets}", 60))
     return ax
 
 
@@ -149,7 +164,7 @@ def discovery_chances(result: Result, *, ax: Axes | None = None) -> Axes:
     found = double_beta_of(result)
     if not found.experiments:
         raise InputError("This result has no experiments. Name one with --experiment.")
-    names = sorted(found.experiments, key=lambda name: found.experiments[name].discovery_probability)
+    names = sorted(found.experiments, key=lambda name: -found.experiments[name].discovery_probability)
     searches, rows = [found.experiments[name] for name in names], np.arange(len(names))
     with drawing(ax, height=0.75 + 0.22 * len(names)) as ax:
         ax.barh(
@@ -160,22 +175,24 @@ def discovery_chances(result: Result, *, ax: Axes | None = None) -> Axes:
             label="marginalised",
         )
         for row, one in enumerate(searches):
-            spread = [100 * end(one.matrix_elements.values()) for end in (min, max)]
+            spread = [
+                100 * end(one.matrix_elements.values(), default=one.discovery_probability)
+                for end in (min, max)
+            ]
             ax.plot(spread, (row, row), "|-", color="k", linewidth=0.6, label="matrix elements")
         for ordering, marker in zip(ORDERINGS, "ov", strict=True):
             chances = [100 * getattr(one, ordering) for one in searches]
             colour = style.ORDERING_LINES[ordering]["color"]
             ax.plot(chances, rows, marker, color=colour, markersize=4, label=f"if {ordering}", clip_on=False)
-        ax.set_yticks(rows, [plain(name, 24) for name in names])
-        ax.tick_params(axis="y", length=0)
+        style.row_labels(ax, names)
         ax.set(xlim=(0, 100), xlabel="chance of a 3σ discovery (%)")
-        style.legend(ax, plain(f"{found.prior} prior"))
+        style.legend(ax, plain(f"{found.prior} prior"), ["marginalised"])
     return ax
 
 
 def _bands(span: Any, experiments: Any, result: Result | None) -> None:
     """Each half-life limit or planned reach as the m_ββ that it means, across the sets of matrix elements."""
-    chosen = result.provenance.options.get("matrix_elements") if result else None
+    chosen = options_of(result).get("matrix_elements")
     sets = (
         model_of(result).laboratory.sets
         if chosen

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 
 from nuodds.api.inputs import named_likelihood
 from nuodds.errors import InputError
-from nuodds.mass_likelihood import Shape, Tabulated
+from nuodds.mass_likelihood import Exponential, Gaussian, Shape, Tabulated
+from nuodds.ordering.gauss import ln_sum
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.wording import SpectrumResult
 from nuodds.output.figures import style
@@ -42,6 +43,34 @@ def likelihood(
                 name = ", ".join(filter(None, (label, ordering))) or style.plain(style.short(curve.source))
                 draw_shape(ax, shape, top, peak, label=name, **look)
         likelihood_axes(ax, top, log, marks)
+        style.legend(ax)
+    return ax
+
+
+def chain_shapes(result: Any, *, log: bool = True, ax: Axes | None = None) -> Axes:
+    """One chain's L(Σ) with its 1σ band, and the Gaussian, half-Gaussian and exponential fitted to it."""
+    chains = [chain for _, chain in style.labelled(result)]
+    if len(chains) > 1 or not getattr(chains[0], "shapes", None) or not chains[0].mass_likelihood:
+        raise InputError("This figure shows one converged chain in which Σ is free. Give one such root.")
+    estimate = chains[0].mass_likelihood.shape
+    top = reach(estimate, log)
+    sums = known_sums(estimate, top)
+    peak = estimate.ln(sums).max()
+    with drawing(ax) as ax:
+        draw_shape(ax, estimate, top, peak, color=style.BLACK, label="chain, ±1σ")
+        for number, (form, fit) in enumerate(chains[0].shapes.items()):
+            if fit.scale or fit.width:
+                shape = (
+                    Exponential(scale=fit.scale)
+                    if fit.scale
+                    else Gaussian(centre=fit.centre, width=fit.width)
+                )
+                # Each shape gets the area that the chain's curve has.
+                ln = shape.ln(sums) - ln_sum(shape.ln(sums)) + ln_sum(estimate.ln(sums)) - peak
+                p = "< 0.001" if fit.p_value < 0.001 else f"= {fit.p_value:.2g}"
+                look = style.line_style(number) | {"linestyle": style.DASHES[number + 1]}
+                ax.plot(sums, np.exp(ln), label=f"{form.replace('gauss', 'Gauss')}, p {p}", **look)
+        likelihood_axes(ax, top, log, floor_marks(result))
         style.legend(ax)
     return ax
 
@@ -129,8 +158,13 @@ def draw_shape(ax: Axes, shape: Shape, top: float, peak: float, **look: Any) -> 
 
 
 def likelihood_axes(ax: Axes, top: float, log: bool, marks: dict[str, float]) -> None:
-    ax.set(xlabel=style.SUM, ylabel="likelihood / peak", xlim=(0, top), ylim=(0, 1.1))
+    ax.set(
+        xlabel=style.SUM,
+        ylabel="likelihood / peak",
+        xlim=(0, top),
+        ylim=(0, np.clip(1.05 * ax.dataLim.ymax, 1.05, 2)),
+    )
     if log:
         ax.set_ylim(1e-3, 1)
-        style.logarithmic(ax, "y", np.exp(-_SHOWN_FALL), 1.6)
+        style.logarithmic(ax, "y", np.exp(-_SHOWN_FALL), 2.5)
     style.vertical_marks(ax, marks)

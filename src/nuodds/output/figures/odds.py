@@ -57,16 +57,13 @@ def odds_by_prior(result: Result, *, ax: Axes | None = None) -> Axes:
             ax.plot(
                 total, row, marker, color="k", markeredgecolor="w", markeredgewidth=0.5, ms=5, label=label
             )
-            value = format_cell(odds_cell(odds))
-            style.note(ax, 1.02, row, value, transform=ax.get_yaxis_transform(), va="center", color="k")
         ax.axvline(0, color="k", linewidth=0.6)
         margin = 0.05 * max(np.ptp(reach), 1)
-        ax.set(xlim=(min(reach) - margin, max(*reach, 0.3) + margin), ylim=(len(rows) - 0.4, -0.6))
-        ax.set_yticks(rows, [plain(name, 24) for name in priors])
-        ax.tick_params(axis="y", length=0)
+        ax.set_xlim(min(reach) - margin, max(*reach, 0.3) + margin)
+        style.row_labels(ax, list(priors), [format_cell(odds_cell(odds)) for odds in priors.values()])
         ax.set_xlabel(style.ODDS)
         style.decades(ax.xaxis)
-        style.legend(ax)
+        style.legend(ax, first=[factor.replace("_", " ") for factor in _FACTORS])
     return ax
 
 
@@ -106,7 +103,7 @@ def expected_odds(results: Any, *, labels: Sequence[str] | None = None, ax: Axes
                 ax.plot(
                     line.x, np.divide(line.y, _LN_10), marker=style.MARKERS[number % 8], label=name, **look
                 )
-        ax.set(xlabel=f"true {style.SUM}", ylabel="cosmology's factor, normal : inverted")
+        ax.set(xlabel=f"true {style.SUM}", ylabel="cosmology's factor in the odds")
         _odds_axis(ax)
         priors = dict.fromkeys(result.expected_odds.prior for _, result in found)
         style.legend(ax, plain(f"{', '.join(priors)} prior"))
@@ -134,7 +131,9 @@ def bound_scans(
                         np.log10(line.x), np.divide(line.y, _LN_10), label=plain(name), **_marked(number)
                     )
             kind, side = bound.split("_")
-            panel.set_xlabel(f"{side} bound, {kind}{' (eV)' * (kind != 'width')}")
+            panel.set_xlabel(
+                f"{'least' if side == 'lower' else 'largest'} {kind}{' (eV)' * (kind != 'width')}"
+            )
             style.decades(panel.xaxis, 3)
         for number, panel in enumerate(np.ravel(axes)):
             _odds_axis(panel, thresholds=False)
@@ -155,7 +154,7 @@ def hyperparameter_plane(result: Result, *, prior: str | None = None, ax: Panels
     with drawing(ax, 1, 2, 2.3, sharey=True) as axes:
         for panel, ordering in zip(axes, ORDERINGS, strict=True):
             values = np.maximum(getattr(plane, ordering), -2 * depth)
-            levels = np.linspace(-depth, 0, min(depth // 2, 12) + 1)
+            levels = np.linspace(-depth, 0, min(depth, 20) + 1)
             filled = panel.contourf(
                 plane.locations, plane.widths, values, levels, cmap="viridis", extend="min"
             )
@@ -193,8 +192,7 @@ def _odds_axis(ax: Axes, thresholds: bool = True) -> None:
     for word, level in _THRESHOLDS.items():
         for height in (-level, level):
             if thresholds and low < height < high < low + 15:
-                ax.axhline(height, color=style.GREY, linestyle=":", linewidth=0.7, zorder=1)
-                style.note(ax, 1.01, height, word, transform=ax.get_yaxis_transform(), va="center")
+                style.horizontal_mark(ax, word, height)
 
 
 def _scans(result: Result) -> dict[str, Scan]:

@@ -83,13 +83,13 @@ def mass_ridges(result: Result | None = None, *, limit: float | None = None, ax:
             ax.plot([], [], [], color=style.GREY, linewidth=3, label=f"Σ < {limit:.3g} eV")
         for axis, state in zip((ax.xaxis, ax.yaxis, ax.zaxis), "123", strict=True):
             axis.set_major_locator(MultipleLocator(1))
-            axis.set_major_formatter(FuncFormatter(style.power_of_ten))
+            axis.set_major_formatter(FuncFormatter(lambda exponent, _: style.power_of_ten(exponent)))
             axis.set_label_text(f"$m_{state}$ (eV)")
             axis.labelpad = -3
         ax.tick_params(pad=-1)
-        ax.set(xlim=(-3, 0), ylim=(-2.5, 0), zlim=(-3, 0))
+        ax.set(xlim=(-3, 0), ylim=(-2.5, 0), zlim=(-3, 0), zticks=(-2, -1, 0))
         ax.view_init(elev=22, azim=-62)
-        ax.set_box_aspect(None, zoom=0.86)
+        ax.set_box_aspect(None, zoom=0.92)
         style.legend(ax)
     return ax
 

@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from nuodds.errors import InputError
 from nuodds.files import PathLike, written_whole
 from nuodds.output.gallery import FIGURE_SUFFIXES, check_file_name
+from nuodds.output.latex import raised
 from nuodds.results import Array
 
 COLUMN = 3.4
@@ -32,7 +33,7 @@ MARKERS = "os^vDP<>"
 ORDERING_LINES: dict[str, dict[str, Any]] = {
     "normal": {"color": BLUE, "linestyle": "-"},
     "inverted": {"color": VERMILION, "linestyle": "--"},
-    "marginalised": {"color": BLACK, "linestyle": "-", "linewidth": 0.9},
+    "marginalised": {"color": PALE, "linestyle": "-", "linewidth": 3.2, "zorder": 1.8},
 }
 
 SUM = r"$\Sigma m_\nu$ (eV)"
@@ -76,6 +77,7 @@ def drawing(ax: Any, rows: int = 1, columns: int = 1, height: float = 2.5, **lay
             for one in ax:
                 one.tick_params(which="both", labelsize=_SMALL, width=0.6)
                 one.tick_params(length=3)
+                one.locator_params(nbins=6, steps=[1, 2, 5, 10])
             for spare in ax[count:]:
                 spare.remove()
             ax = ax[:count]
@@ -120,16 +122,17 @@ def line_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
 
 
-def legend(axes: Axes | Panels, title: str | None = None) -> None:
+def legend(axes: Axes | Panels, title: str | None = None, first: Sequence[str] = ()) -> None:
     """One legend for all panels: above a figure of ours, where it hides nothing, or inside the caller's axes."""
     entries: dict[str, Any] = {}
     for ax in np.ravel(axes):
         entries |= {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+    entries = {label: entries[label] for label in (*first, *entries) if label in entries}
     if not entries:
         return
-    figure, first = figure_of(axes), np.ravel(axes)[0]
+    figure = figure_of(axes)
     if figure.get_gid() != _OWN:
-        first.legend(entries.values(), entries, title=title, frameon=False)
+        np.ravel(axes)[0].legend(entries.values(), entries, title=title, frameon=False)
         return
     for earlier in figure.legends[:]:
         earlier.remove()
@@ -177,28 +180,38 @@ def note(ax: Axes, x: float, y: float, text: str, **placement: Any) -> None:
 
 
 def vertical_marks(ax: Axes, marks: dict[str, float]) -> None:
-    """Labelled dotted lines, at those of the values that the axes show."""
+    """Dotted lines at those of one or two values that the axes show, named above the axes."""
     low, high = ax.get_xlim()
-    for text, value in marks.items():
-        if low < value < high:
-            ax.axvline(value, color=GREY, linestyle=":", linewidth=0.7, zorder=1)
-            place = {"transform": ax.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "top"}
-            # On a wide range the labels would print over each other.
-            if (
-                len(marks) == 1
-                or ax.get_xscale() == "log"
-                or np.ptp(list(marks.values())) > (high - low) / 20
-            ):
-                note(ax, value, 0.98, text, **place)
+    shown = {text: value for text, value in marks.items() if low < value < high}
+    places = ax.xaxis.get_transform().transform(np.array([low, *shown.values(), high]))
+    crowded = len(shown) == 2 and places[2] - places[1] < 0.28 * (places[-1] - places[0])
+    for (text, value), side in zip(shown.items(), ("right", "left"), strict=False):
+        ax.axvline(value, color=GREY, linestyle=":", linewidth=0.7, zorder=1)
+        where = {"transform": ax.get_xaxis_transform(), "ha": side if crowded else "center", "va": "bottom"}
+        note(ax, value, 1.01, f" {text} ", **where)
 
 
-def power_of_ten(exponent: float, _: Any = None) -> str:
-    """A tick's label, in plain digits near 1."""
-    if -3 <= round(exponent, 6) <= 3:
+def horizontal_mark(ax: Axes, text: str, value: float) -> None:
+    ax.axhline(value, color=GREY, linestyle=":", linewidth=0.7, zorder=1)
+    note(ax, 1.01, value, text, transform=ax.get_yaxis_transform(), va="center")
+
+
+def row_labels(ax: Axes, names: Sequence[str], values: Sequence[str] = ()) -> None:
+    """Name the rows 0, 1, … from the top down, with a value to the right of each."""
+    ax.set_yticks(range(len(names)), [plain(name, 26) for name in names])
+    ax.tick_params(axis="y", length=0)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    for row, value in enumerate(values):
+        note(ax, 1.02, row, value, transform=ax.get_yaxis_transform(), va="center", color="k")
+
+
+def power_of_ten(exponent: float, ends: Any = (0, 0)) -> str:
+    """A tick's label: in plain digits, unless the axis, which has these ends in log10, goes far from 1."""
+    if max(map(abs, (exponent, *ends))) < 3.99:
         return f"{10**exponent:.4g}"
     whole = math.floor(round(exponent, 6))
     factor = f"{10 ** (exponent - whole):.2g}×" if abs(exponent - whole) > 1e-6 else ""
-    return f"{factor}10{str(whole).translate(str.maketrans('-0123456789', '⁻⁰¹²³⁴⁵⁶⁷⁸⁹'))}"
+    return f"{factor}10{raised(str(whole))}" if whole else f"{10**exponent:.2g}"
 
 
 def logarithmic(ax: Axes, which: str, low: float, high: float) -> None:
@@ -209,7 +222,9 @@ def logarithmic(ax: Axes, which: str, low: float, high: float) -> None:
         decades = 10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high) + 1)
         ticks = np.outer(decades, (1, 2, 5)).ravel()
         axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)])
-    axis.set_major_formatter(FuncFormatter(lambda value, _: power_of_ten(math.log10(value))))
+    axis.set_major_formatter(
+        FuncFormatter(lambda value, _: power_of_ten(math.log10(value), np.log10(axis.get_view_interval())))
+    )
     axis.set_minor_formatter(NullFormatter())
 
 
@@ -221,14 +236,17 @@ def decades(axis: Axis, most: int = 6) -> None:
         axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)])
     else:
         axis.set_major_locator(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(power_of_ten))
+    axis.set_major_formatter(
+        FuncFormatter(lambda exponent, _: power_of_ten(exponent, axis.get_view_interval()))
+    )
 
 
 def labelled(results: Any, labels: Sequence[str] | None = None) -> list[tuple[str, Any]]:
-    """One result, several, or a dictionary of them, each with its label. A lone result's label is empty."""
+    """One result, several, or a dictionary of them, each with its label. Each chain counts as a result."""
     if isinstance(results, dict):
         labels, results = labels or list(results), results.values()
     found = list(results) if hasattr(results, "__iter__") and not isinstance(results, str) else [results]
+    found = [one for result in found for one in getattr(result, "chains", [result])]
     if not found:
         raise InputError("There is nothing to draw. Give at least one result.")
     names = _differences(found) if labels is None else [labels] if isinstance(labels, str) else list(labels)
@@ -244,9 +262,11 @@ def _differences(results: list[Any]) -> list[str]:
 
     def traits(result: Any) -> tuple[str, ...]:
         curve = getattr(result, "mass_likelihood", result)
-        source = getattr(curve, "source", None) or getattr(result, "data", str(result))
+        source = (
+            getattr(result, "name", None) or getattr(curve, "source", None) or getattr(result, "data", result)
+        )
         others = (getattr(result, key, "") for key in ("prior", "mass_scheme", "oscillation"))
-        return (short(source), *others, " + ".join(getattr(result, "lab", ())))
+        return (short(str(source)), *others, " + ".join(getattr(result, "lab", ())))
 
     varying = [column for column in zip(*map(traits, results), strict=True) if len(set(column)) > 1]
     names = [", ".join(filter(None, (column[i] for column in varying))) for i in range(len(results))]

@@ -29,7 +29,7 @@ def to_getdist(result: Any) -> Any:
 
     if isinstance(result, MCSamples):
         return result
-    if hasattr(result, "parameters"):
+    if hasattr(result, "densities"):
         columns, weights, ranges = result.samples.columns, result.samples.weights, result.priors
     else:
         draws = getattr(result, "samples", None) or masses_of(result, samples=_DRAWS).samples
@@ -95,10 +95,10 @@ def triangle(
         for (row, column), panel in np.ndenumerate(axes):
             panel.set_visible(column <= row)
             panel.set(xlim=limits[column], ylim=(0, 1.08) if row == column else limits[row])
-            panel.locator_params(nbins=3, prune="both")
+            panel.locator_params(nbins=3, steps=[1, 2, 4, 5, 10], min_n_ticks=2)
             panel.ticklabel_format(useOffset=False)
             panel.tick_params(labelbottom=row == size - 1, labelleft=column == 0 < row, left=column < row)
-            panel.tick_params(axis="x", labelrotation=45 * (size > 3))
+            panel.tick_params(axis="x", labelrotation=45 * (size > 2))
             panel.set_xlabel(axis_label(names[column]) * (row == size - 1))
             panel.set_ylabel(axis_label(names[row]) * (column == 0 < row))
         axes[0, 0].figure.align_labels(flat)
@@ -107,7 +107,7 @@ def triangle(
 
 
 def _limits(sets: list[Any], name: str) -> tuple[float, float]:
-    ends = [weighted_quantiles(samples[name], samples.weights, (0.0005, 0.998)) for samples in sets]
+    ends = [weighted_quantiles(samples[name], samples.weights, (0.0003, 0.9993)) for samples in sets]
     return float(np.min(ends)), float(np.max(ends))
 
 

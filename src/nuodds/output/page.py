@@ -1,0 +1,97 @@
+"""The report's HTML."""
+
+import io
+import re
+from importlib.resources import files
+from itertools import count
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from nuodds.catalogue.bibliography import bibtex
+from nuodds.cosmology.fit_result import FitResult
+from nuodds.ordering.wording import ln_quoted, ratio
+from nuodds.output import figures
+from nuodds.output.command_line import command_line
+from nuodds.output.exports import to_bibtex
+from nuodds.output.figures.style import render
+from nuodds.output.latex import unmarked
+from nuodds.results import Result
+from nuodds.tables import format_cell
+
+_GROUP_ID = re.compile(r'(?<=<g) id="[^"]*"')
+_IDENTIFIER = re.compile(r'( id="|href="#|url\(#)')
+_TAG = re.compile(r"<[a-z][^>]*>")
+
+
+def page(result: Any, origin: Result | None) -> str:
+    """For a `ReportResult`, and the result from which its L(Σ) came."""
+    numbers = count()
+
+    def figure(name: str, source: Result, **options: Any) -> Markup:
+        return _inline(getattr(figures, name)(source, **options), f"f{next(numbers)}-")
+
+    tables = result.odds.tables()
+    template = files("nuodds.output").joinpath("page.html").read_text(encoding="utf-8")
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": format_cell, "table": lambda table: Markup(table.to_html())}
+    ln_odds = {name: ln_quoted(one) for name, one in result.odds.priors.items()}
+    tension = [table for table in tables if table.columns[0] == "ordering"]
+    return environment.from_string(template).render(
+        result=result,
+        origin=origin,
+        origin_tables=origin.tables()[:1] if isinstance(origin, FitResult) else [],
+        verdict=_verdict(result.odds),
+        odds_table=tables[0],
+        tension_tables=tension,
+        sensitivity_tables=[table for table in tables[1:] if table not in tension],
+        extremes=sorted(ln_odds, key=ln_odds.__getitem__),
+        spread=ratio(max(ln_odds.values()) - min(ln_odds.values())),
+        figure=figure,
+        citations=map(_citation, result.provenance.references),
+        bibtex=to_bibtex(result),
+        commands=[
+            *([command_line(origin.provenance)] if origin else []),
+            command_line(result.provenance),
+        ],
+    )
+
+
+def _verdict(odds: Any) -> str:
+    priors = sorted(odds.priors.values(), key=lambda one: abs(ln_quoted(one)))
+    favoured = {one.favours for one in priors}
+    if favoured == {None}:
+        return "These data cannot tell the orderings apart."
+    if len(favoured) > 1:
+        return "Which ordering is favoured depends on the prior."
+    strengths = " to ".join(dict.fromkeys(one.strength for one in (priors[0], priors[-1])))
+    scope = f"all {len(priors)} priors" if priors[1:] else f"the {next(iter(odds.priors))} prior"
+    return f"The {favoured.pop()} ordering is favoured under {scope}; the evidence is {strengths}."
+
+
+def _inline(axes: Any, prefix: str) -> Markup:
+    """The figure as an SVG element, whose identifiers no other figure on the page has."""
+    buffer = io.StringIO()
+    render(axes, buffer, "svg")
+    svg = re.sub("<metadata>.*?</metadata>", "", buffer.getvalue(), flags=re.DOTALL)
+    svg = _GROUP_ID.sub("", svg[svg.index("<svg") :])
+    return Markup(_TAG.sub(lambda tag: _IDENTIFIER.sub(rf"\1{prefix}", tag.group()), svg))
+
+
+def _citation(key: str) -> dict[str, str]:
+    fields = dict(re.findall(r"^\s*(\w+) = \{(.*)\},?$", bibtex([key]), flags=re.MULTILINE))
+    authors = unmarked(fields.get("author", "")).split(" and ")
+    first = authors[0].partition(",")[0] + " et al." * (len(authors) > 2 or authors[-1] == "others")
+    if len(authors) == 2 and authors[1] != "others":
+        first += f" and {authors[1].partition(',')[0]}"
+    eprint = key.removeprefix("arXiv:") if key.startswith("arXiv:") else ""
+    return {
+        "key": key,
+        "authors": f"{first} ({fields['year']})" if "year" in fields else first,
+        "title": unmarked(fields.get("title", "")),
+        "link": f"https://arxiv.org/abs/{quote(eprint)}" if eprint else "",
+    }
