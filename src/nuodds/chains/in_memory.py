@@ -11,6 +11,7 @@ from nuodds.chains.names import MASS_SUM
 from nuodds.chains.plain_table import table_run
 from nuodds.chains.priors import Prior
 from nuodds.chains.readers._shared import LN_P, WEIGHT
+from nuodds.chains.readers.cobaya import add_settings
 from nuodds.chains.readers.getdist import apply_properties
 from nuodds.chains.rows import ArrayRows
 from nuodds.chains.run import Run
@@ -84,11 +85,9 @@ def _from_getdist(samples: Any) -> Run:
     )
     if (settings := getattr(samples.getParamNames(), "info_dict", None)) is not None:
         # Loaded from Cobaya, whose priors need not be flat.
-        from nuodds.chains.readers.cobaya import add_settings
-
         temperature = run.temperature
         add_settings(run, settings)
-        run.temperature = temperature
+        run.temperature, run.stored = temperature, "posterior"
     return run
 
 

@@ -38,7 +38,7 @@ _CANONICAL = {spelling: name for name, spellings in _SPELLINGS.items() for spell
 
 def plain(name: str) -> str:
     """A name without its CosmoSIS section, its unit of eV, punctuation or capitals."""
-    return re.sub(r"[\W_]|[\[(_ ]ev[\])]?$", "", name.rpartition("--")[2].lower())
+    return re.sub(r"[\[(_ ]ev[\])]?$|[\W_]", "", name.rpartition("--")[2].lower())
 
 
 def canonical(name: str) -> str:

@@ -41,9 +41,14 @@ def read(root: str) -> Run:
         ln_p=("minuslogpost", -1.0),
         stored="posterior",
     )
-    if settings := _shared.existing(f"{root}.updated.yaml") or _shared.existing(f"{root}.input.yaml"):
-        with _shared.understanding(settings):
-            add_settings(run, _yaml(settings))
+    # After post-processing, only the input file still says which sampler ran and what was skipped.
+    if paths := [path for kind in ("input", "updated") if (path := _shared.existing(f"{root}.{kind}.yaml"))]:
+        settings: dict[str, Any] = {}
+        for path in paths:
+            with _shared.understanding(path):
+                settings |= _yaml(path)
+        with _shared.understanding(paths[-1]):
+            add_settings(run, settings)
     else:
         run.temperature = _temperature_of(TextRows(first, len(columns)), columns)
     if stated := _shared.existing(f"{root}.logZ"):

@@ -54,7 +54,9 @@ def apply_properties(run: Run, properties: dict[str, Any]) -> None:
         run.sampling = "nested" if sampler == "nested" else "independent"
         # Such a chain was converted from another format, whose convention is not recorded.
         run.stored = None
-    if "minuslogprior" in run.columns or str(properties.get("prior_included", "F")).upper().startswith("T"):
+    # GetDist deletes a constant minuslogprior, but the double underscore still shows Cobaya's hand.
+    from_cobaya = any(name.startswith(("minuslogprior", "chi2__")) for name in [*run.columns, *run.fixed])
+    if from_cobaya or str(properties.get("prior_included", "F")).upper().startswith("T"):
         run.stored = "posterior"
     parts = {name.removeprefix("chi2_").lstrip("_") for name in run.columns if name.startswith("chi2_")}
     run.data = tuple(sorted(parts - {"prior", "CMB", "BAO", "SN"}))

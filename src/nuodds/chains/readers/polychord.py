@@ -22,7 +22,7 @@ def recognises(root: str) -> bool:
 
 
 def read(root: str) -> Run:
-    stated = _shared.stated_evidence(_shared.existing(f"{root}.stats"), r"log\(Z\)\s*=", "PolyChord")
+    stated = _shared.stated_evidence(_shared.existing(f"{root}.stats"), r"\n\s*log\(Z\)\s*=", "PolyChord")
     dead = _shared.existing(f"{root}_dead-birth.txt")
     weighted = _shared.files_of(root, r"\.txt")
     if dead and not (weighted and stated):

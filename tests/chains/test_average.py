@@ -1,0 +1,172 @@
+import math
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+from chains import formats
+from chains.formats import samples
+from scipy import optimize, stats
+
+import nuodds
+from nuodds import MassLikelihood
+from nuodds.chains.average import marginalise
+from nuodds.chains.models import SampledModel
+from nuodds.mass_likelihood import Tabulated
+from nuodds.results import Provenance
+
+COUNT = 60_000
+WIDTHS = (0.04, 0.12)
+
+
+def model(name, width, ln_evidence, error=0.0, top=5.0, **more):
+    """A half-Gaussian in Σ; `more` are samples of other parameters."""
+    sums = abs(np.random.default_rng(len(name)).normal(0, width, COUNT))
+    return SampledModel(
+        name=name,
+        ln_evidence=ln_evidence,
+        ln_evidence_error=error,
+        samples={"mnu": sums, **more},
+        weights=np.ones(COUNT),
+        ranges={"mnu": (0, top), **dict.fromkeys(more, (0, 10))},
+    )
+
+
+NNU = np.random.default_rng(9).normal(3.3, 0.2, COUNT)
+BASE, WIDER = model("base", WIDTHS[0], 0.0), model("extended", WIDTHS[1], -1.0, top=2.0, nnu=NNU)
+SHARE = 1 / (1 + math.e)
+
+
+def averaged(*models, **options):
+    return marginalise(models, Provenance(command="average", options={}), **options)
+
+
+def mixture_limit(share):
+    def below(x):
+        return np.dot([1 - share, share], stats.halfnorm.cdf(x, scale=WIDTHS))
+
+    return optimize.brentq(lambda x: below(x) - 0.95, 0, 1)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return averaged(BASE, WIDER)
+
+
+def test_probabilities_and_the_marginalised_limit(result):
+    assert [m.probability for m in result.models] == pytest.approx([1 - SHARE, SHARE])
+    assert [m.ln_bayes_factor for m in result.models] == [0, 1]
+    total = result.marginalised["mnu"]
+    assert abs(total.upper_limit - mixture_limit(SHARE)) < 3 * total.upper_limit_error < 0.003
+    assert msgspec.json.decode(result.to_json(), type=type(result)) == result
+
+
+@pytest.mark.parametrize("given", [{"extended": math.e}, [f"extended={math.e}"], [1, math.e], f"1,{math.e}"])
+def test_model_priors(given):
+    assert averaged(BASE, WIDER, model_prior=given).models[1].probability == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("given", [["other=1"], ["base=-1"], [0, 0], [1], ["base=x"], ["base=nan"]])
+def test_bad_model_priors(given):
+    with pytest.raises(nuodds.InputError):
+        averaged(BASE, WIDER, model_prior=given)
+
+
+def test_a_fixed_parameter_is_a_point_mass():
+    result = averaged(replace(BASE, fixed={"nnu": 3.046}), WIDER)
+    nnu, drawn = result.marginalised["nnu"], result.posteriors["nnu"]
+    assert nnu.median == 3.046
+    assert nnu.mean == pytest.approx(3.046 + SHARE * 0.254, abs=0.001)
+    assert nnu.upper_limit == pytest.approx(stats.norm.isf(0.05 / SHARE, 3.3, 0.2), abs=0.005)
+    assert drawn.point_masses == ((3.046, pytest.approx(1 - SHARE)),)
+    assert np.trapezoid(drawn.density.y, drawn.density.x) == pytest.approx(SHARE, rel=0.01)
+
+
+def test_a_model_with_a_fixed_mass_enters_the_limit_but_not_the_curve(result):
+    fixed = replace(BASE, name="fixed", ln_evidence=10.0, samples={}, ranges={}, fixed={"mnu": 0.06})
+    with_fixed = averaged(BASE, WIDER, fixed)
+    assert with_fixed.marginalised["mnu"].upper_limit == 0.06
+    assert with_fixed.mass_likelihood.shape.ln_likelihood == pytest.approx(
+        result.mass_likelihood.shape.ln_likelihood
+    )
+
+
+def test_the_evidences_errors_carry_through():
+    result = averaged(BASE, replace(WIDER, ln_evidence_error=0.2))
+    assert result.models[1].probability_error == pytest.approx(0.2 * SHARE * (1 - SHARE), rel=0.05)
+    low, high = (mixture_limit(1 / (1 + math.exp(1 - step))) for step in (-0.2, 0.2))
+    assert result.marginalised["mnu"].upper_limit_error == pytest.approx((high - low) / 2, rel=0.1)
+    errors = [
+        nuodds.odds(cosmology=r, prior="hs").priors["hs"].ln_bayes_factor_error
+        for r in (result, averaged(BASE, WIDER))
+    ]
+    assert errors[0] > 3 * errors[1]
+
+
+def test_r_crosses_where_a_half_gaussian_does(result):
+    for report, width in zip(result.models, WIDTHS, strict=True):
+        for crossing in report.relative_belief.crossings:
+            assert (
+                abs(crossing.sum - width * math.sqrt(-2 * crossing.ln_ratio))
+                < 3 * crossing.error
+                < 0.03 * crossing.sum
+            )
+
+
+def test_the_rows_above_each_floor(result):
+    for name, floor in (("normal", 0.06), ("inverted", 0.1)):
+        row, posterior = result.models[0].spectra[name], stats.halfnorm(scale=WIDTHS[0])
+        assert row.ln_bayes_factor == pytest.approx(
+            -math.log(posterior.sf(floor) / (1 - floor / 5)), abs=0.08
+        )
+        assert row.parameters["mnu"].upper_limit == pytest.approx(
+            posterior.isf(0.05 * posterior.sf(floor)), rel=0.04
+        )
+    assert result.models[1].spectra["inverted"].parameters["nnu"].sd == pytest.approx(0.2, rel=0.03)
+
+
+def test_the_marginalised_curve_divides_out_each_model_s_own_prior(result):
+    sums = np.linspace(0, 1.5, 1501)
+    terms = [
+        z * top * stats.halfnorm.pdf(sums, scale=w) / 2
+        for z, top, w in zip((1, 1 / math.e), (5, 2), WIDTHS, strict=True)
+    ]
+    exact = np.log(sum(terms))
+    assert result.mass_likelihood.absolute
+    assert result.mass_likelihood.shape.ln(sums[:300]) == pytest.approx(exact[:300], abs=0.06)
+    table = MassLikelihood(shape=Tabulated(sums=tuple(sums), ln_likelihood=tuple(exact)), source="exact")
+    ours, truth = (nuodds.odds(cosmology=curve, prior="hs").priors["hs"] for curve in (result, table))
+    assert abs(ours.bayes_factor - truth.bayes_factor) < 3 * ours.bayes_factor_error
+    crossing = result.relative_belief.crossings[1]
+    assert crossing.sum == pytest.approx(np.interp(3, exact[0] - exact, sums), abs=3 * crossing.error)
+
+
+def test_ready_made_curves_are_used():
+    curves = [MassLikelihood.from_gaussian(0, width) for width in WIDTHS]
+    result = averaged(*(replace(m, mass_likelihood=c) for m, c in zip((BASE, WIDER), curves, strict=True)))
+    assert result.models[0].relative_belief.crossings[0].sum == pytest.approx(
+        WIDTHS[0] * math.sqrt(2), rel=1e-3
+    )
+
+
+def test_the_command_on_chains_of_two_formats(tmp_path, run):
+    roots = formats.getdist(tmp_path, samples(), name="a"), formats.cobaya(tmp_path, samples(3001), name="b")
+    found = run("average", *roots, "--prior", "hs", "--parameter", "x2", "--json").json()
+    assert [m["probability"] for m in found["models"]] == pytest.approx([0.5, 0.5], abs=0.02)
+    assert found["marginalised"]["mnu"]["upper_limit"] == pytest.approx(samples().limit, rel=0.05)
+    assert found["odds"]["priors"]["hs"]["bayes_factor"] > 100
+    printed = run("average", tmp_path, "--prior", "hs").out
+    assert all(word in printed for word in ("degenerate", "inverted", "marginalised", "R < 1/e"))
+    assert "given twice" in run("average", roots[0], roots[0]).err
+
+
+def test_chains_on_different_data_or_without_evidence_are_refused(tmp_path, run):
+    first = formats.cobaya(tmp_path, samples(), name="a")
+    second = formats.cobaya(tmp_path, samples(), name="b", likelihood={"analytic": None, "bao": None})
+    done = run("average", first, second)
+    assert done.code == 2
+    assert "different data (bao)" in done.err
+    assert run("average", first, second, "--same-data", "--prior", "hs").code == 0
+    table = formats.table(tmp_path, samples())
+    assert "run has no evidence" in run("average", table, first).err
+    assert "inverted" in nuodds.average(table, prior="hs").models[0].spectra
