@@ -35,7 +35,7 @@ class CAMB(camb.CAMB):
         settings = {name: constants.get(name) for name in self.get_attr_list_with_helpers("input_params")}
         with logged(self.log):
             for name, value in (settings | self.extra_args).items():
-                if name in _SET_HERE or value != _ASSUMED.get(name, value):
+                if name in _SET_HERE or (name in _ASSUMED and value != _ASSUMED[name]):
                     raise InputError(
                         f"{name} cannot be set along with m1, m2 and m3. Drop it from the input."
                     )

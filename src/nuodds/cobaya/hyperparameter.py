@@ -6,11 +6,12 @@ to miss, and a step across `ordering` = 0 lands on a mass that the other orderin
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from cobaya.likelihood import Likelihood
+from cobaya.log import LoggedError
 from cobaya.theories.cosmo import BoltzmannBase
 
 from nuodds import spectrum
@@ -101,15 +102,27 @@ class Ordering(Likelihood):
             self._branches = {ordering: _Branch(model, ordering) for ordering in ORDERINGS}
         self._oscillation = model.model.oscillation
 
+    def get_can_support_params(self) -> Iterable[str]:
+        # A mass that is given as input comes here too, to be refused with the cause.
+        return self.get_can_provide_params()
+
+    def initialize_with_params(self) -> None:
+        for name in self.get_can_provide_params():
+            if name in self.input_params:
+                remedy = f", or set mass_prior: {FROM_PARAMS}" * (name == "lightest")
+                raise LoggedError(
+                    self.log, "%s follows from the ordering. Drop it from params%s.", name, remedy
+                )
+
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
         with logged(self.log):
-            self._check_parameters(provider.model)
+            self._check_ranges(provider.model)
             self._check_theories(provider.model)
         self._ln_weights = dict.fromkeys(ORDERINGS, 0.0)
         if "ordering" in provider.model.parameterization.sampled_params():
             # Cobaya's flat prior gives each sign a half, where it should have the ordering's chance.
-            ln_half = np.logaddexp(*(branch.ln_chance for branch in self._branches.values())) - math.log(2)
+            ln_half = np.logaddexp.reduce([one.ln_chance for one in self._branches.values()]) - math.log(2)
             self._ln_weights = {name: float(one.ln_chance - ln_half) for name, one in self._branches.items()}
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
@@ -130,15 +143,10 @@ class Ordering(Likelihood):
     def get_version(self) -> str:
         return __version__
 
-    def _check_parameters(self, model: Any) -> None:
-        inputs = model.parameterization.input_params()
-        for name in self.get_can_provide_params():
-            if name in inputs:
-                remedy = f", or set mass_prior: {FROM_PARAMS}" * (name == "lightest")
-                raise InputError(
-                    f"{name} follows from the ordering and the mass prior. Drop it from params{remedy}."
-                )
+    def _check_ranges(self, model: Any) -> None:
         sampled = list(model.parameterization.sampled_params())
+        if not 0 <= model.parameterization.constant_params().get(QUANTILE, 0) <= 1:
+            raise InputError(f"{QUANTILE} runs from 0 to 1. Give a value between them.")
         for name in _RANGES.keys() & sampled:
             prior = model.prior.pdf[sampled.index(name)]
             if prior.dist.name != "uniform" or prior.support() != _RANGES[name]:
@@ -162,5 +170,7 @@ def _flat(name: str, latex: str, start: tuple[float, float], proposal: float) ->
         "prior": {"min": low, "max": high},
         "ref": {"min": start[0], "max": start[1]},
         "proposal": proposal,
+        # With its ends joined, `ordering` changes sign at ±1 too, which halves the correlation time.
+        "periodic": name == "ordering",
         "latex": latex,
     }

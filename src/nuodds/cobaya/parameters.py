@@ -18,7 +18,7 @@ _CONVERSIONS: dict[str, tuple[str, Callable[[float], float]]] = {
     "As": ("logA", lambda amplitude: math.log(1e10 * amplitude) if amplitude > 0 else -math.inf),
     "cosmomc_theta": ("theta_MC_100", lambda theta: 100 * theta),
 }
-_ONE_OF = (
+_ONE_OF: tuple[tuple[str, ...], ...] = (
     ("ombh2", "omegabh2"),
     ("omch2", "omegach2"),
     ("H0", "cosmomc_theta", "theta_MC_100"),

@@ -39,6 +39,8 @@ _BEYOND_US = (
 _USE_CAMB = "Use nuodds.cobaya.CAMB for this likelihood."
 _CMB_UNITS = {"FIRASmuK2": 1.0, "muK2": 1.0, "FIRASK2": 1e-12, "K2": 1e-12, "1": 2.7255e6**-2}
 _HUBBLE_UNITS = {"km/s/Mpc": LIGHT_SPEED, "1/Mpc": 1.0}
+_SERVED = ("tt", "te", "ee", "pp")
+"""BB is emulated only roughly, for the noise of lensing reconstruction."""
 _ELL = np.arange(LMAX + 1)
 _TO_CL = 2 * np.pi / np.maximum(_ELL * (_ELL + 1.0), 1) ** np.array([[1 + (n == "pp")] for n in SPECTRA])
 _SAMPLING_RUN = 1000
@@ -128,7 +130,7 @@ class Emulator(Theory):
     def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, Array]:
         spectra = self.current_state["spectra"] * (1 if ell_factor else _TO_CL)
         spectra[:-1] *= self._unit(_CMB_UNITS, units)
-        cls = dict(zip(SPECTRA, spectra, strict=True))
+        cls = {name: spectra[SPECTRA.index(name)] for name in _SERVED}
         return cls | {"et": cls["te"], "ell": _ELL.copy()}
 
     def get_Hubble(self, z: Any, units: str = "km/s/Mpc") -> Array:
@@ -175,7 +177,8 @@ class Emulator(Theory):
             error = math.sqrt(np.mean(np.square([self._chi2_errors(probe) for probe in watch.probes()])))
             if not error <= MOST_CHI2_ERROR:
                 raise UntrustedError(
-                    f"The emulator's χ² is uncertain by {error:.2g} over this posterior. Do not use these samples. {REMEDY}"
+                    f"The emulator's χ² is uncertain by {error:.2g} over this posterior. "
+                    f"Do not use these samples. {REMEDY}"
                 )
         self.log.info("No edge cuts the posterior, and the emulator's χ² is good to %.2g over it.", error)
 
@@ -231,9 +234,9 @@ class Emulator(Theory):
 
 def _check_spectra(reaches: dict[str, int]) -> None:
     for name, lmax in reaches.items():
-        if name.lower() not in (*SPECTRA, "et"):
+        if name.lower() not in (*_SERVED, "et"):
             raise InputError(
-                f"The emulator predicts the spectra {', '.join(SPECTRA)}, not {name}. {_USE_CAMB}"
+                f"The emulator predicts the spectra {', '.join(_SERVED)}, not {name}. {_USE_CAMB}"
             )
         if lmax > LMAX:
             raise InputError(

@@ -1,0 +1,99 @@
+"""What a sampler meets at the edge of the emulator's validated region."""
+
+import cobaya
+import numpy as np
+import pytest
+from cobaya import LoggedError
+from cobaya.input import update_info
+
+from nuodds.cosmology.emulator.file import load_emulator
+
+
+@pytest.fixture
+def edge():
+    return load_emulator().header.region["ns"][1]
+
+
+def measured_tilt(point, centre, width, top=1.2):
+    def tilt(_self):
+        return -(((_self.provider.get_param("ns") - centre) / width) ** 2) / 2
+
+    return {
+        "theory": {"nuodds.cobaya.Emulator": None},
+        "likelihood": {"tilt": {"external": tilt, "requires": ["ns", "H0"]}},
+        "params": point | {"mnu": 0.06, "ns": [0.8, top, centre - width, width / 10, width]},
+        "sampler": {"mcmc": {"max_samples": 200, "Rminus1_stop": 0, "seed": 1, "measure_speeds": False}},
+    }
+
+
+def test_a_point_outside_has_zero_likelihood_and_is_named(planck_point, edge, caplog):
+    model = cobaya.get_model(measured_tilt(planck_point, edge, 0.01))
+    assert model.logposterior([edge - 0.02], as_dict=True)["derived"]["near_emulator_edge"] == 0
+    assert model.logposterior([edge - 1e-5], as_dict=True)["derived"]["near_emulator_edge"] == 1
+    assert model.logpost([edge + 1e-5]) == model.logpost([edge + 0.01]) == -np.inf
+    assert caplog.text.count("where the emulator was validated") == 1
+
+
+def test_a_solved_h0_is_checked_too(planck_point, caplog):
+    region = load_emulator().header.region
+    info = measured_tilt(planck_point | {"w": 0.99 * region["w"][0], "omk": region["omk"][1]}, 0.966, 0.01)
+    assert cobaya.get_model(info).logpost([0.966]) == -np.inf
+    assert "H0 = " in caplog.text
+
+
+def test_a_posterior_that_leans_on_the_edge_fails_the_run(planck_point, edge):
+    with pytest.raises(LoggedError, match=f"posterior is cut off at ns = {edge:.5g}.*nuodds train"):
+        cobaya.run(measured_tilt(planck_point, edge - 0.01, 0.005))
+
+
+def test_stray_proposals_do_not(planck_point, edge, caplog):
+    cobaya.run(measured_tilt(planck_point, edge - 0.02, 0.005))
+    assert "points lay outside" in caplog.text
+
+
+def test_nor_does_a_prior_that_ends_at_the_edge(planck_point, edge):
+    rows = cobaya.run(measured_tilt(planck_point, edge, 0.005, top=edge))[1].samples().data
+    assert rows["near_emulator_edge"].any()
+
+
+def test_a_likelihood_too_sharp_for_the_emulator_fails_the_run(planck_point):
+    def sound_horizon(_self):
+        return -(((_self.provider.get_param("rdrag") - 147.2) / 1e-5) ** 2) / 2
+
+    info = measured_tilt(planck_point, 0.966, 0.003)
+    info["likelihood"]["ruler"] = {"external": sound_horizon, "requires": ["rdrag"]}
+    with pytest.raises(LoggedError, match="χ² is uncertain"), cobaya.get_model(info) as model:
+        for _ in range(1000):
+            model.logpost([0.966])
+
+
+def test_the_offline_example_runs_and_resumes(example, tmp_path, caplog):
+    info = example("emulator") | {"output": str(tmp_path / "chain")}
+    info["sampler"]["mcmc"] |= {"max_samples": 30, "seed": 1}
+    cobaya.run(info)
+    info["sampler"]["mcmc"]["max_samples"] = 500
+    rows = cobaya.run(info, resume=True)[1].samples().data
+    assert len(rows) == 500
+    assert rows["H0"].between(66, 70).all()
+    assert set(np.sign(rows["ordering"])) == {-1, 1}
+    assert "No edge cuts the posterior" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(None, "Name the data"), (["desi-dr1", "desi-dr2"], "overlap"), ("plank-2018", "Did you mean")],
+)
+def test_bad_data_are_refused(example, data, cause):
+    info = example("emulator")
+    info["likelihood"]["nuodds.cobaya.Data"]["data"] = data
+    with pytest.raises(LoggedError, match=cause):
+        cobaya.get_model(info)
+
+
+def test_the_other_examples_name_real_components(example):
+    for name in ("camb", "emulator_with_cobaya_likelihoods"):
+        assert "A_planck" in update_info(example(name))["params"]
+    info = example("emulator_with_cobaya_likelihoods")
+    info["likelihood"] = {"nuodds.cobaya.Data": {"data": ["planck-2018", "desi-dr2", "union3"]}}
+    model = cobaya.get_model(info)
+    assert np.isfinite(model.logpost(model.prior.reference(random_state=np.random.default_rng(0))))
