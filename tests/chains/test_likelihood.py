@@ -108,7 +108,11 @@ def test_fitted_shapes_and_their_goodness():
     assert max(shapes["half-gaussian"].p_value, shapes["exponential"].p_value) < 1e-6
     # A shape that misses the tail owns up to it.
     for shape in SHAPES:
-        assert_same_odds(mass_likelihood_of(sums, shape=shape), largest_error=1)
+        odds = nuodds.odds(chain=sums, shape=shape, prior="hs").priors["hs"]
+        if shape == "exponential":
+            assert odds.bound.ln_bayes_factor < ln_odds(DESI_LIKE)[0]
+        else:
+            assert abs(odds.ln_bayes_factor - ln_odds(DESI_LIKE)[0]) < 3 * odds.ln_bayes_factor_error
 
 
 @pytest.mark.parametrize("stated", [True, False])

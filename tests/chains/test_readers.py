@@ -170,7 +170,7 @@ def test_montepython_reads_minus_one_as_no_bound_but_not_minus_one_point_zero(tm
     log.write_text(re.sub(r"\['x2'\] = \[0.1, .*?, .*?,", "['x2'] = [0.1, -1.0, -1,", log.read_text()))
     chain = load(tmp_path)
     assert (chain.run.priors["x2"].lower, chain.run.priors["x2"].upper) == (-1, np.inf)
-    with pytest.raises(nuodds.UntrustedError, match="no finite range for x2.*--prior-range"):
+    with pytest.raises(nuodds.UntrustedError, match=r"no finite range for x2.*--prior-range"):
         evidence_of(chain)
     mended = load(tmp_path, prior_range={"x2": TARGET.ranges[2]})
     assert evidence_of(mended).ln == pytest.approx(LN_EVIDENCE, abs=0.04)

@@ -201,7 +201,7 @@ def _curve_of(model: SampledModel) -> MassLikelihood | None:
     if model.mass_likelihood or prior is None:
         return model.mass_likelihood
     data = density.binned(model.samples[MASS_SUM], model.weights, prior, independent=model.independent)
-    return MassLikelihood(shape=density.table(density.spline(data))[0], source=model.name)
+    return MassLikelihood(shape=density.table(density.spline(data)), source=model.name)
 
 
 def _spectra(model: SampledModel, curve: MassLikelihood | None, own: SpectrumRow) -> dict[str, SpectrumRow]:

@@ -6,7 +6,8 @@ exponential costs nothing, and the walk's variance is the error of the tail mode
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -121,6 +122,15 @@ def fit(data: Binned, basis: Array, precisions: Array, start: Array | None = Non
     return Fit(coefficients, np.linalg.solve(hessian, sources.T).T, shares, score)
 
 
+class Side(NamedTuple):
+    end: int
+    """0 for the lower side and −1 for the upper."""
+    outward: Array
+    """Indices of `sums`, from the outermost sample on."""
+    tail: Array
+    """ln L there, if it goes on falling."""
+
+
 @dataclass(eq=False)
 class Estimate:
     """ln L and its 1σ modes on `sums`: the nodes, and as far to each side as a tail may be continued."""
@@ -129,10 +139,29 @@ class Estimate:
     sums: Array
     ln: Array
     modes: Array
+    walls: tuple[float | None, float | None] = (None, None)
+    """Where the samples stop although L is still high, below and above."""
 
     @property
     def inside(self) -> Array:
         return (self.sums >= self.data.nodes[0]) & (self.sums <= self.data.nodes[-1])
+
+    def normalised(self) -> "Estimate":
+        """So that prior × L integrates to one."""
+        ln = self.ln - np.logaddexp.reduce(self.ln[self.inside] + np.log(self.data.prior_masses))
+        return replace(
+            self, ln=ln, modes=self.modes - (self.modes[:, self.inside] @ self.data.shares)[:, None]
+        )
+
+    def sides(self) -> Iterator[Side]:
+        """A tail never flattens, and falls at least half as fast as L did on its way from the peak."""
+        first, last = np.flatnonzero(self.inside)[[0, -1]]
+        peak = first + int(self.ln[self.inside].argmax())
+        for end, outward in ((0, np.arange(first, -1, -1)), (-1, np.arange(last, len(self.sums)))):
+            ln, steps = self.ln[outward], abs(np.diff(self.sums[outward]))
+            mean_slope = (ln[0] - self.ln[peak]) / (abs(self.sums[outward[0]] - self.sums[peak]) or 1)
+            slopes = np.minimum.accumulate(np.minimum(np.diff(ln) / steps, mean_slope / 2))
+            yield Side(end, outward, ln[0] + np.r_[0, np.cumsum(slopes * steps)])
 
 
 def spline(data: Binned) -> Estimate:
@@ -154,36 +183,34 @@ def spline(data: Binned) -> Estimate:
         if fits[-1].score < max(other.score for other in fits) - 3:
             break
     best = max(fits, key=lambda candidate: candidate.score)
-    return Estimate(data, sums, basis @ best.coefficients, best.modes @ basis.T)
+    estimate = Estimate(data, sums, basis @ best.coefficients, best.modes @ basis.T).normalised()
+    lower, upper = (_wall(estimate, side) for side in estimate.sides())
+    return replace(estimate, walls=(lower, upper))
 
 
-def table(estimate: Estimate) -> tuple[Tabulated, tuple[float | None, float | None]]:
-    """The curve, with prior × L integrating to one, and the walls, if any, at which the samples stop."""
-    data, sums, inside = estimate.data, estimate.sums, estimate.inside
-    ln_posterior = estimate.ln[inside] + np.log(data.prior_masses)
-    ln = estimate.ln - np.logaddexp.reduce(ln_posterior)
-    modes = estimate.modes - (estimate.modes[:, inside] @ data.shares)[:, None]
-    modes = np.concatenate([modes, np.zeros((2, len(sums)))])
-    first, last = np.flatnonzero(inside)[[0, -1]]
-    peak = first + int(ln[inside].argmax())
-    known, walls = np.ones(len(sums), bool), []
-    for side, outward in ((0, np.arange(first, -1, -1)), (-1, np.arange(last, len(sums)))):
-        edge, distance = outward[0], abs(sums[outward] - sums[outward[0]])
-        tail = _falling(distance, ln[outward], (ln[edge] - ln[peak]) / (abs(sums[edge] - sums[peak]) or 1))
-        allowed = np.clip(sums[outward], data.prior.lower, data.prior.upper)
-        prior_density = 2 * data.prior_masses[side] / np.diff(data.nodes)[side]
-        missing = data.effective * prior_density * abs(np.trapezoid(np.exp(tail), allowed))
-        is_wall = missing > _MISSING_SAMPLES
-        walls.append(float(sums[edge]) if is_wall else None)
-        if is_wall:
-            known[outward] = distance <= CONTINUATION * (1 + 1e-9) * (side == 0)
-        elif side == -1 or sums[edge] - sums[0] > 2 * CONTINUATION:
+def _wall(estimate: Estimate, side: Side) -> float | None:
+    data, sums = estimate.data, estimate.sums[side.outward]
+    prior_density = 2 * data.prior_masses[side.end] / np.diff(data.nodes)[side.end]
+    beyond = abs(np.trapezoid(np.exp(side.tail), np.clip(sums, data.prior.lower, data.prior.upper)))
+    return float(sums[0]) if data.effective * prior_density * beyond > _MISSING_SAMPLES else None
+
+
+def table(estimate: Estimate) -> Tabulated:
+    """The curve as far as it is known: to a wall, or along a tail to the prior's edge."""
+    sums, ln = estimate.sums, estimate.ln.copy()
+    modes = np.concatenate([estimate.modes, np.zeros((2, len(sums)))])
+    known = np.ones(len(sums), bool)
+    for end, outward, tail in estimate.sides():
+        distance = abs(sums[outward] - sums[outward[0]])
+        if estimate.walls[end] is not None:
+            known[outward] = distance <= CONTINUATION * (1 + 1e-9) * (end == 0)
+        elif end == -1 or distance[-1] > 2 * CONTINUATION:
             fall = tail[0] - tail
-            ln[outward], modes[side, outward] = tail, _EXTRAPOLATION_ERROR * fall
+            ln[outward], modes[end, outward] = tail, _EXTRAPOLATION_ERROR * fall
             # Even two errors up, L does not climb past the last sample.
             error = np.linalg.norm(modes[:, outward], axis=0)
             modes[:, outward] *= np.minimum(1, (error[0] + fall / 2) / error)
-    return tabulated((sums[known], ln[known], modes[:, known]))[0], (walls[0], walls[1])
+    return tabulated((sums[known], ln[known], modes[:, known]))[0]
 
 
 def tabulated(*curves: tuple[Array, Array, Array]) -> list[Tabulated]:
@@ -217,9 +244,3 @@ def _reach(data: Binned) -> Array:
     outside = np.r_[below[below > lowest], (last + steps)[last + steps < highest], lowest, max(highest, last)]
     tiny = 1e-9 * data.width
     return np.unique(np.r_[data.nodes, outside[(outside < first - tiny) | (outside > last + tiny)]])
-
-
-def _falling(distance: Array, ln: Array, mean_slope: float) -> Array:
-    """A tail that never flattens, and falls at least half as fast as L did on its way from the peak."""
-    slopes = np.minimum.accumulate(np.minimum(np.diff(ln) / np.diff(distance), mean_slope / 2))
-    return ln[0] + np.r_[0, np.cumsum(slopes * np.diff(distance))]

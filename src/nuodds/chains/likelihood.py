@@ -70,9 +70,9 @@ class ChainCurve:
 
     def mass_likelihood(self, shape: str) -> MassLikelihood:
         chain, prior = self.chain, self.spline.data.prior
-        table, walls = density.table(reshaped(self.spline, shape))
+        table = density.table(reshaped(self.spline, shape))
         assumed = [f"Σ = {chain.mass_column}", f"prior {prior}"]
-        for wall, edge in zip(walls, (prior.lower, prior.upper), strict=True):
+        for wall, edge in zip(self.spline.walls, (prior.lower, prior.upper), strict=True):
             if wall is not None and not math.isclose(wall, edge, abs_tol=0.05 * self.spline.data.width):
                 assumed.append(f"samples stop at {wall:.3g} eV")
         assumed.append(f"{chain.rows_dropped} of {sum(chain.file_rows)} rows dropped as burn-in")

@@ -61,7 +61,7 @@ def reshaped(spline: Estimate, shape: str) -> Estimate:
     misfit = ln - spline.ln
     # Far out, where L is negligible, a misfit of hundreds would only overflow.
     misfit = np.clip(misfit - data.shares @ misfit[inside], -5, 5)
-    return replace(spline, ln=ln, modes=np.vstack([modes, misfit]))
+    return replace(spline, ln=ln, modes=np.vstack([modes, misfit])).normalised()
 
 
 def _fit_form(data: Binned, form: str, sums: Array) -> tuple[Fit, Array]:
