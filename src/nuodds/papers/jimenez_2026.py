@@ -1,0 +1,227 @@
+"""Jimenez, Peña Garay, Simpson & Verde (2026): the odds with DESI DR2, under four priors."""
+
+import math
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from nuodds.papers import criteria
+from nuodds.papers.comparison import Cause, compare, table
+from nuodds.papers.criteria import ABOVE, LIMIT, LN_QUADRATURE_ODDS, MEAN
+from nuodds.papers.result import Row
+from nuodds.papers.runner import Figures, Runner, pick
+
+TITLE = "Jimenez, Peña Garay, Simpson & Verde (2026), arXiv:2606.18987"
+REFERENCE = "arXiv:2606.18987"
+SETUP = (
+    "Masses are in eV and K is the odds. We take the printed Gaussians and Δχ² = 9.4. The printed Δm²31 and Δm²32 do "
+    "not differ by Δm²21, so we use Δm²31 in the normal ordering and Δm²32 in the inverted one, which give the "
+    "printed floors. The fits use plik_lite, ACT and Planck lensing and DESI DR2; the paper's chains use CamSpec."
+)
+
+CORNERS = ["hs", "hierarchical-linear", "log-masses", "sjpv"]
+_OSCILLATION = "jimenez-2026"
+_FIT = {"data": ["planck-2018", "act-planck-lensing", "desi-dr2"], "profile": True, "prior": "hs"}
+_LN_ODDS = {"hs": "6.23", "hierarchical-linear": "7.75", "log-masses": "9.34", "sjpv": "9.32"}
+# Each is a sum of the four ln K, in the order of CORNERS, with these weights.
+_CONTRASTS = {
+    "Eq. 3.7, effect of the measure": ("2.34", (-0.5, -0.5, 0.5, 0.5)),
+    "Eq. 3.8, effect of the structure": ("0.75", (-0.5, 0.5, -0.5, 0.5)),
+    "Design, ln K of hierarchical-linear − hs": ("1.52", (-1, 1, 0, 0)),
+    "Design, ln K of sjpv − log-masses": ("−0.02", (0, 0, -1, 1)),
+}
+_SUPPORTS = {(1e-13, 0.5): "8.46", (1e-13, 1.0): "11.87", (1e-6, 0.5): "9.36"}
+_POSTERIORS = """
+Eq. 3.10, m1 limit              | < 0.010 | normal.m1.upper_limit
+Eq. 3.12, median Σ              | 0.059   | normal.sum.median
+Eq. 3.14, normal m_ββ, median   | 0.00328 | normal.m_bb.median
+Eq. 3.14, normal m_ββ, 2.5%     | 0.00095 | normal.m_bb.lower
+Eq. 3.14, normal m_ββ, 97.5%    | 0.01155 | normal.m_bb.upper
+Eq. 3.15, inverted m_ββ, median | 0.03703 | inverted.m_bb.median
+Eq. 3.15, inverted m_ββ, 2.5%   | 0.01836 | inverted.m_bb.lower
+Eq. 3.15, inverted m_ββ, 97.5%  | 0.04951 | inverted.m_bb.upper
+"""
+_NOMINAL_REACH = 0.005
+_DRAWS = 20_000
+
+
+def rows(run: Runner) -> Iterator[Row]:
+    yield from _likelihood(run)
+    yield from _bayes_factors(run)
+    yield from _design(run)
+    yield from _masses(run)
+
+
+def figures(run: Runner) -> Figures:
+    def both(command: str) -> list[Any]:
+        return [run(command, prior=prior, oscillation=_OSCILLATION) for prior in ("sjpv", "hs")]
+
+    def curves() -> dict[str, Any]:
+        return {"the paper's Gaussian": _odds(run), "our fit": run("fit", **_FIT)}
+
+    bands = ["kamland-zen-2022", "legend-1000"]
+    return {
+        "1": lambda draw: draw.likelihood(curves()),
+        "2": lambda draw: draw.mass_ridges(_odds(run)),
+        "3": lambda draw: draw.odds_history(_history(run)),
+        "4a": lambda draw: draw.prior(both("masses")),
+        "4b": lambda draw: draw.bound_scans(_odds(run, scan=True), priors=["sjpv", "hs"]),
+        "5": lambda draw: draw.odds_by_prior(_odds(run)),
+        "6": lambda draw: draw.individual_masses(_posterior(run, "masses")),
+        "7a": lambda draw: draw.m_bb(_posterior(run, "masses"), experiments=bands),
+        "7b": lambda draw: draw.half_lives(_posterior(run, "double_beta")),
+    }
+
+
+def _odds(run: Runner, **options: Any) -> Any:
+    return run("odds", **{"prior": CORNERS, "oscillation": _OSCILLATION} | options)
+
+
+def _posterior(run: Runner, command: str, **options: Any) -> Any:
+    return run(command, prior="sjpv", oscillation=_OSCILLATION, **options)
+
+
+def _history(run: Runner) -> Any:
+    return run("history", prior=["sjpv", "hs"], oscillation=_OSCILLATION)
+
+
+def _likelihood(run: Runner) -> Iterator[Row]:
+    flat, evolving = run.attempt("fit", **_FIT), run.attempt("fit", **_FIT, free=["w", "wa"])
+    yield compare("Eq. 2.1, Σ limit from a fit", "< 0.0642", LIMIT, pick(flat, "parameters.mnu.upper_limit"))
+    ours = _odds(run).mass_likelihood.upper_limit()
+    yield compare("Eq. 2.1, Σ limit of the Gaussian", "< 0.0642", LIMIT, ours)
+    narrower = Cause(
+        "Ours is the width of the profile likelihood, as in ΛCDM; DESI's own is 0.078 eV. We suspect that the "
+        "printed one describes the posterior after its cut at zero, or chains that include supernovae.",
+        "our posterior's standard deviation",
+        lambda: pick(evolving, "parameters.mnu.sd"),
+        suspected=True,
+    )
+    for place, fit, centre, width, cause in (
+        ("Eq. 2.3, ΛCDM", flat, "−0.036", "0.043", None),
+        ("Eq. 2.4, w0wa", evolving, "0.032", "0.051", narrower),
+    ):
+        peak, spread = (pick(fit, f"profile.parabola.{key}") for key in ("centre", "width"))
+        yield compare(f"{place}, μ0 from a fit", f"{centre} ± {width}", MEAN._replace(sigmas=None), peak)
+        yield compare(f"{place}, σ from a fit", width, LIMIT, spread, cause)
+
+    for name, source in (("half-Gaussian", "limit"), ("exponential", "exponential")):
+        yield _other_shape(run, name, source)
+
+
+def _other_shape(run: Runner, name: str, source: str) -> Row:
+    def change(prior: str) -> float:
+        return (
+            _odds(run, **{source: 0.0642}).priors[prior].bayes_factor / _odds(run).priors[prior].bayes_factor
+        )
+
+    cause = Cause(
+        "The paper finds that other shapes move K by about 10% at most. Ours have the same 95% limit, which leaves "
+        "the tail above the inverted floor open. We suspect that the paper's were matched in another way.",
+        "the same ratio under sjpv",
+        lambda: change("sjpv"),
+        suspected=True,
+    )
+    return compare(
+        f"Section 2, hs K, {name} over Gaussian", "1", criteria.QUADRATURE_ODDS, change("hs"), cause
+    )
+
+
+def _bayes_factors(run: Runner) -> Iterator[Row]:
+    odds, evolving = _odds(run), _odds(run, cosmology="jimenez-2026-w0wa")
+    cause = Cause(
+        "Δχ² = 9.4 gives 110. The printed factor is that of NuFIT 6.0, whose Δχ² is 6.1.",
+        "our factor with NuFIT 6.0",
+        lambda: _odds(run, oscillation="nufit-6.0").priors["hs"].factors.oscillation,
+    )
+    ours = odds.priors["hs"].factors.oscillation
+    yield compare("Design, exp(Δχ²/2)", "21", criteria.QUADRATURE_ODDS, ours, cause)
+    for prior in CORNERS:
+        yield _corner(run, prior)
+    for place, result, bounds in (
+        ("Eq. 3.2", odds, {"hs": "> 460", "sjpv": "> 1000"}),
+        ("Eq. 3.17, w0wa", evolving, {"hs": "> 40", "sjpv": "> 100"}),
+    ):
+        for prior, printed in bounds.items():
+            yield compare(f"{place}, {prior} K", printed, ABOVE, result.priors[prior].bayes_factor)
+
+    then = next(epoch for epoch in _history(run).epochs if epoch.year == 2015).priors["sjpv"]
+    cause = Cause(
+        "The history's quoted odds, which start near one, match ours without the oscillation factor.",
+        "ours without exp(Δχ²/2)",
+        lambda: then.bayes_factor / then.factors.oscillation,
+    )
+    yield compare("History, sjpv K in 2015", "10 to 30", criteria.INSIDE, then.bayes_factor, cause)
+
+
+def _corner(run: Runner, prior: str) -> Row:
+    cause = Cause(
+        "Part of the difference is the factor of 21 in place of 110. With 21, our ln K falls about 0.4 below the "
+        "printed one for each prior whose settings are all printed, and we have not found why.",
+        "our ln K with NuFIT 6.0, whose factor is 21",
+        lambda: _odds(run, oscillation="nufit-6.0").priors[prior].ln_bayes_factor,
+        suspected=True,
+    )
+    ours = _odds(run).priors[prior].ln_bayes_factor
+    return compare(f"Table 1, {prior} ln K", _LN_ODDS[prior], LN_QUADRATURE_ODDS, ours, cause)
+
+
+def _design(run: Runner) -> Iterator[Row]:
+    for label, (printed, weights) in _CONTRASTS.items():
+        yield _contrast(run, label, printed, dict(zip(CORNERS, weights, strict=True)))
+    for (lower, upper), printed in _SUPPORTS.items():
+        ln_evidence = _odds(run, mass_range=(lower, upper)).families.ln_evidence
+        label = f"Eq. 3.9, ln B of sjpv : hs, masses {lower:g} to {upper:g}"
+        yield compare(label, printed, criteria.LN_B, ln_evidence["sjpv"] - ln_evidence["hs"])
+    least, most = _hyperprior_range(run, "sjpv")
+    yield compare("Figure 4, sjpv K, most over least", "< 2", criteria.BELOW, math.exp(most - least))
+
+
+def _contrast(run: Runner, label: str, printed: str, weights: dict[str, float]) -> Row:
+    ln_odds = {prior: odds.ln_bayes_factor for prior, odds in _odds(run).priors.items()}
+
+    def contrast(linear_parent: float) -> float:
+        return sum(
+            weights[prior] * ln for prior, ln in (ln_odds | {"hierarchical-linear": linear_parent}).items()
+        )
+
+    cause = Cause(
+        "The bounds of the hierarchical-linear hyperprior are not printed, and we take those of sjpv.",
+        "the range of our result as one of those bounds moves by up to a factor of ten",
+        lambda: tuple(sorted(map(contrast, _hyperprior_range(run, "hierarchical-linear")))),
+    )
+    return compare(label, printed, LN_QUADRATURE_ODDS, contrast(ln_odds["hierarchical-linear"]), cause)
+
+
+def _hyperprior_range(run: Runner, prior: str) -> tuple[float, float]:
+    """The least and the most ln K as each bound of the parent's location and width moves in turn."""
+    bounds = _odds(run, scan=True).scans[prior].bounds
+    values = [ln for bound, line in bounds.items() if not bound.startswith("mass") for ln in line.y]
+    return min(values), max(values)
+
+
+def _masses(run: Runner) -> Iterator[Row]:
+    masses, reach = _posterior(run, "masses"), _posterior(run, "double_beta")
+    for label, printed, path in table(_POSTERIORS):
+        yield compare(label, printed, LIMIT, pick(masses, path))
+    density = masses.normal.densities["m2"]
+    cause = Cause(
+        "Our mean includes the tail that a non-zero m1 gives. We suspect that the printed value is the peak, near "
+        "√Δm²21, but that is also higher than printed by more than 0.5σ.",
+        "the peak of our posterior",
+        lambda: max(zip(density.y, density.x, strict=True))[1],
+        suspected=True,
+    )
+    yield compare("Eq. 3.11, m2", "0.0086 ± 0.0001", MEAN, masses.normal.m2, cause)
+    yield compare("Eq. 3.11, m3", "0.0505 ± 0.0003", MEAN, masses.normal.m3)
+
+    cause = Cause(
+        "Ours is the chance of a 3σ discovery at LEGEND-1000's own half-life, over five sets of matrix elements. The "
+        "printed range matches the best end of the paper's nominal reach of 5 to 15 meV.",
+        "our probability that m_ββ exceeds 5 meV",
+        lambda: fmean(m > _NOMINAL_REACH for m in _posterior(run, "masses", samples=_DRAWS).samples["m_bb"]),
+    )
+    chance = reach.experiments["legend-1000"].discovery_probability
+    yield compare("Double beta, chance at LEGEND-1000", "0.15 to 0.20", criteria.INSIDE, chance, cause)
+    years = reach.half_life["Xe-136"].normal.median
+    yield compare("Figure 7, median Xe-136 half-life (yr)", "> 1e28", ABOVE, years)

@@ -1,0 +1,156 @@
+"""The result of `reproduce`."""
+
+from msgspec.structs import astuple
+
+from nuodds.ordering.bayes_factor import PriorOdds
+from nuodds.ordering.wording import odds_cell, ratio, supports
+from nuodds.results import Record, Result
+from nuodds.tables import Cell, Table, format_cell
+
+
+class Row(Record, frozen=True, kw_only=True):
+    """One published number beside ours. Masses are in eV."""
+
+    label: str
+    published: float
+    computed: float | None
+    """None where the computation was refused."""
+    agrees: bool
+    cause: str | None = None
+    """Why they differ, with the number that shows it; None where they agree."""
+    printed: str
+    """`published` with its errors, or as a bound or a ratio."""
+    computed_error: float | None = None
+    """The posterior's width, at the credibility of the printed error."""
+    criterion: str
+    explained: bool = False
+    """Whether the row agrees once the cause is allowed for."""
+    note: str | None = None
+    """`cause` without `check`, so that rows can share it."""
+    check: tuple[float, ...] = ()
+    """The number behind the cause, or the ends of a range."""
+
+
+class Paper(Record, frozen=True, kw_only=True):
+    title: str
+    setup: str
+    """The inputs, and whatever stands in for those that are not public or not printed."""
+    rows: tuple[Row, ...]
+
+    def counts(self) -> tuple[int, int, int]:
+        """Rows that agree, that are explained, and that are neither."""
+        agree, explained = sum(row.agrees for row in self.rows), sum(row.explained for row in self.rows)
+        return agree, explained, len(self.rows) - agree - explained
+
+    def table(self) -> Table:
+        notes = list(dict.fromkeys(row.note for row in self.rows if row.note))
+
+        def verdict(row: Row) -> str:
+            word = "refused" if row.computed is None else "explained" if row.explained else "unexplained"
+            return "agrees" if row.agrees else word + (f" [{notes.index(row.note) + 1}]" if row.note else "")
+
+        rows = tuple(
+            (
+                row.label,
+                row.printed,
+                row.computed,
+                "" if row.computed_error is None else f"{row.computed_error:#.2g}",
+                row.criterion,
+                verdict(row),
+                spanned(row.check),
+            )
+            for row in self.rows
+        )
+        columns = ("quantity", "published", "ours", "±", "criterion", "verdict", "check")
+        numbered = (f"[{number}] {note}" for number, note in enumerate(notes, 1))
+        return Table(self.title, columns, rows, (self.setup, *numbered), digits=4)
+
+
+class CurrentOdds(Record, frozen=True, kw_only=True):
+    analysis: str
+    label: str
+    prior: str
+    odds: PriorOdds
+
+
+class CurrentValue(Record, frozen=True, kw_only=True):
+    analysis: str
+    label: str
+    value: float
+    error: float | None = None
+    """The posterior's standard deviation."""
+
+
+class Today(Record, frozen=True, kw_only=True):
+    """The papers' analyses on current data. `analysis` names the paper whose method is followed."""
+
+    setup: str
+    odds: tuple[CurrentOdds, ...]
+    values: tuple[CurrentValue, ...]
+    refused: dict[str, str]
+    """What could not be computed, and why."""
+
+    def tables(self) -> list[Table]:
+        odds: tuple[tuple[Cell, ...], ...] = tuple(
+            (one.analysis, one.label, one.prior, odds_cell(one.odds), *map(ratio, _factors(one.odds)))
+            for one in self.odds
+        )
+        columns = ("method", "inputs", "prior", "odds", "prior volume", "cosmology", "oscillation")
+        ranges = supports({one.prior: one.odds for one in self.odds})
+        refusals = tuple(f"{what} was refused. {why}" for what, why in self.refused.items())
+        values = tuple(
+            (one.analysis, one.label, one.value, "" if one.error is None else f"{one.error:#.2g}")
+            for one in self.values
+        )
+        return [
+            Table("Today's odds, normal : inverted", columns, odds, (self.setup, ranges)),
+            Table("Today's constraints", ("method", "quantity", "value", "±"), values, refusals),
+        ]
+
+
+class ReproduceResult(Result, frozen=True, kw_only=True, tag="reproduce"):
+    """Published results beside ours, and the same analyses on today's data."""
+
+    papers: dict[str, Paper]
+    today: Today | None = None
+    figures: tuple[str, ...] = ()
+    """The files written."""
+    figures_refused: tuple[str, ...] = ()
+
+    def headline(self) -> str:
+        said = []
+        if self.papers:
+            counts = (
+                f"{paper.counts()[0]} of {len(paper.rows)} in {name}" for name, paper in self.papers.items()
+            )
+            said.append(f"Published values that ours agree with: {', '.join(counts)}.")
+        if self.today and (
+            ln := [x for one in self.today.odds if (x := one.odds.ln_bayes_factor) is not None]
+        ):
+            said.append(
+                f"On today's data the odds of normal against inverted ordering run from {format_cell(ratio(min(ln)))} "
+                f"to {format_cell(ratio(max(ln)))}, depending on the prior, the model and the oscillation fit."
+            )
+        if self.figures:
+            said.append(f"{len(self.figures)} figures were written, from {self.figures[0]}.")
+        if self.figures_refused:
+            said.append(f"Not drawn, because a fit was refused: {', '.join(self.figures_refused)}.")
+        return " ".join(said)
+
+    def tables(self) -> list[Table]:
+        tables = [paper.table() for paper in self.papers.values()] + (
+            self.today.tables() if self.today else []
+        )
+        rows = tuple((name, len(paper.rows), *paper.counts()) for name, paper in self.papers.items())
+        note = "A row is explained if it meets its criterion once the cause is allowed for."
+        counts = Table("Agreement", ("paper", "rows", "agree", "explained", "unexplained"), rows, (note,))
+        return [table for table in (*tables, counts) if table.rows]
+
+
+def spanned(check: tuple[float, ...]) -> str:
+    return " to ".join(format_cell(number, 4) for number in check)
+
+
+def _factors(odds: PriorOdds) -> tuple[float | None, ...]:
+    volume, cosmology, _laboratory, oscillation = astuple(odds.ln_factors)
+    return volume, cosmology, oscillation
