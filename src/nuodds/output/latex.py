@@ -1,15 +1,19 @@
 """Our plain Unicode text and tables in LaTeX that needs nothing but pdflatex and booktabs."""
 
+import math
 import re
+import textwrap
 import unicodedata
+from collections.abc import Sequence
 
 from nuodds.cosmology.parameters import DERIVED, PARAMETERS, labels
 from nuodds.tables import NUMBER, Table
 
-_ROWS_PER_PAGE = 36
+_ROWS_PER_PAGE = 42
 # How many characters fill a line of a one-column article in each size.
-_SIZES = ((66, r"\small"), (74, r"\footnotesize"), (84, r"\scriptsize"))
-_LONG_CELL = 30
+_SIZES = ((72, r"\small"), (78, r"\footnotesize"), (84, r"\scriptsize"))
+_ONE_COLUMN = 46
+_LONG_CELL = 24
 
 _SYMBOLS = {
     **{symbol: tex for symbol, tex in map(labels, [*PARAMETERS, *DERIVED]) if len(symbol) > 1},
@@ -109,41 +113,35 @@ def unmarked(field: str) -> str:
         rf"\{{\\([{re.escape(''.join(accents))}]) ?(\w)\}}", lambda found: found[2] + accents[found[1]], field
     )
     field = re.sub(r"\\[A-Za-z]+", lambda found: letters.get(found[0], ""), field)
-    field = re.sub(r"\^\{(\d+)\}", lambda found: raised(found[1]), field)
+    field = re.sub(
+        r"\^\{(\d+)\}", lambda found: found[1].translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")), field
+    )
     return unicodedata.normalize("NFC", re.sub(r"[{}$\\]", "", field).replace("--", "–"))
-
-
-def raised(digits: str) -> str:
-    return digits.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
 def table(source: Table) -> str:
     """One float for each page that the table needs."""
     rows = source.formatted_rows()
-    widths = [max(map(len, column)) for column in zip(source.columns, *rows, strict=True)]
-    needed = sum(widths) + len(widths)
-    room, size = next((pair for pair in _SIZES if pair[0] >= needed), _SIZES[-1])
-    columns = ["r" if numeric else "l" for numeric in source.numeric_columns()]
-    wrapped = [i for i, width in enumerate(widths) if width > _LONG_CELL and needed > room]
-    long = sum(widths[i] for i in wrapped)
-    for i in wrapped:
-        columns[i] = rf"p{{{max(1 - (needed - long) / room, 0.3) * widths[i] / long:.2f}\linewidth}}"
+    size, columns, headings = _layout(source)
+    wraps = [column.startswith("p") for column in columns]
 
-    def line(cells: list[str] | tuple[str, ...]) -> str:
-        return " & ".join(map(text, cells)) + r" \\"
+    def line(cells: list[str]) -> str:
+        ragged = (r"\raggedright " * wrap + text(cell) for wrap, cell in zip(wraps, cells, strict=True))
+        return " & ".join(ragged) + (r" \tabularnewline" if wraps[-1] else r" \\")
 
     floats = []
-    step = _ROWS_PER_PAGE // (2 if wrapped else 1)
+    pages = math.ceil(len(rows) * (1 + any(wraps)) / _ROWS_PER_PAGE)
+    step = math.ceil(len(rows) / pages) if rows else 1
+    kind = "table*" if sum(_widths(source.columns, rows)) > _ONE_COLUMN else "table"
     for start in range(0, max(len(rows), 1), step):
         notes = source.notes if start + step >= len(rows) else ()
-        kind = "table*" if needed > 50 else "table"
         lines = [
             rf"\begin{{{kind}}}",
             rf"\caption{{{text(source.title + ' (continued)' * (start > 0))}}}",
-            rf"\centering{size}\setlength{{\tabcolsep}}{{3pt}}",
+            rf"\smallskip\centering{size}\setlength{{\tabcolsep}}{{3pt}}",
             rf"\begin{{tabular}}{{{''.join(columns)}}}",
             r"\toprule",
-            line(source.columns),
+            " & ".join(headings) + r" \\",
             r"\midrule",
             *map(line, rows[start : start + step]),
             r"\bottomrule",
@@ -153,6 +151,41 @@ def table(source: Table) -> str:
         ]
         floats.append("\n".join(lines))
     return "\n\n".join(floats)
+
+
+def _layout(source: Table) -> tuple[str, list[str], list[str]]:
+    """The size, column types and headings. To fit the line, headings break first, and then long cells."""
+    rows = source.formatted_rows()
+    headings = [[heading] for heading in source.columns]
+    if sum(_widths(source.columns, rows)) > _SIZES[0][0]:
+        fits = _widths([""] * len(headings), rows)
+        headings = [
+            textwrap.wrap(heading, width, break_long_words=False) or [""]
+            for heading, width in zip(source.columns, fits, strict=True)
+        ]
+    widths = _widths([max(lines, key=len) for lines in headings], rows)
+    room, size = next((pair for pair in _SIZES if pair[0] >= sum(widths)), _SIZES[-1])
+    columns = ["r" if numeric else "l" for numeric in source.numeric_columns()]
+    for i in sorted(range(len(widths)), key=lambda i: -widths[i]):
+        longest_word = max((len(word) + 2 for row in rows for word in row[i].split()), default=0)
+        narrower = max(widths[i] - (sum(widths) - room), longest_word, _LONG_CELL)
+        if narrower < widths[i]:
+            widths[i], columns[i] = narrower, rf"p{{{(narrower - 1.5) / room:.2f}\linewidth}}"
+    stacked = [
+        text(lines[0])
+        if len(lines) == 1
+        else rf"\shortstack[{side.replace('p', 'l')}]{{" + r"\\ ".join(map(text, lines)) + "}"
+        for lines, (side, *_) in zip(headings, columns, strict=True)
+    ]
+    return size, columns, stacked
+
+
+def _widths(headings: Sequence[str], rows: list[list[str]]) -> list[int]:
+    """In characters, with the gap between columns. A power of ten prints wider than its e-notation."""
+    return [
+        1 + max(len(cell) + 2 * len(re.findall(r"\de[-+]", cell)) for cell in column)
+        for column in zip(headings, *rows, strict=True)
+    ]
 
 
 def _piece(match: re.Match[str]) -> str:

@@ -16,7 +16,7 @@ from nuodds.ordering.wording import ln_quoted, ratio
 from nuodds.output import figures
 from nuodds.output.command_line import command_line
 from nuodds.output.exports import to_bibtex
-from nuodds.output.figures.style import render
+from nuodds.output.figures.style import figure_of, render
 from nuodds.output.latex import unmarked
 from nuodds.results import Result
 from nuodds.tables import format_cell
@@ -70,13 +70,18 @@ def _verdict(odds: Any) -> str:
         return "Which ordering is favoured depends on the prior."
     strengths = " to ".join(dict.fromkeys(one.strength for one in (priors[0], priors[-1])))
     scope = f"all {len(priors)} priors" if priors[1:] else f"the {next(iter(odds.priors))} prior"
-    return f"The {favoured.pop()} ordering is favoured under {scope}; the evidence is {strengths}."
+    scale = f"on Kass and Raftery's scale the evidence is {strengths}"
+    return f"The {favoured.pop()} ordering is favoured under {scope}; {scale}."
 
 
 def _inline(axes: Any, prefix: str) -> Markup:
     """The figure as an SVG element, whose identifiers no other figure on the page has."""
     buffer = io.StringIO()
-    render(axes, buffer, "svg")
+    figure = figure_of(axes)
+    # Laid out here and then frozen, the figure is drawn once instead of twice.
+    figure.get_layout_engine().execute(figure)
+    figure.set_layout_engine(None)
+    render(figure, buffer, "svg")
     svg = re.sub("<metadata>.*?</metadata>", "", buffer.getvalue(), flags=re.DOTALL)
     svg = _GROUP_ID.sub("", svg[svg.index("<svg") :])
     return Markup(_TAG.sub(lambda tag: _IDENTIFIER.sub(rf"\1{prefix}", tag.group()), svg))

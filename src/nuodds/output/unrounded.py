@@ -92,11 +92,14 @@ def _of_chains(result: ChainResult) -> Rows:
 
 
 def _of_average(result: AverageResult) -> Rows:
+    shown = {*result.posteriors, *(name for model in result.models for name in model.parameters)}
+
     def constraints(parameters: dict[str, Constraint]) -> Row:
         return {
             f"{'Σ (eV)' if name == MASS_SUM else name} {key}": getattr(constraint, key)
             for name, constraint in parameters.items()
             for key in _CONSTRAINT
+            if name in shown
         }
 
     for model in result.models:

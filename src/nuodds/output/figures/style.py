@@ -18,7 +18,6 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from nuodds.errors import InputError
 from nuodds.files import PathLike, written_whole
 from nuodds.output.gallery import FIGURE_SUFFIXES, check_file_name
-from nuodds.output.latex import raised
 from nuodds.results import Array
 
 COLUMN = 3.4
@@ -140,7 +139,7 @@ def legend(axes: Axes | Panels, title: str | None = None, first: Sequence[str] =
     lengths = [
         max(len(line) for line in label.split("\n")) / (1 + 2 * label.startswith("$")) for label in entries
     ]
-    room = 18.5 * figure.get_figwidth()
+    room = 17.8 * figure.get_figwidth()
     columns = max(
         (
             n
@@ -208,10 +207,12 @@ def row_labels(ax: Axes, names: Sequence[str], values: Sequence[str] = ()) -> No
 def power_of_ten(exponent: float, ends: Any = (0, 0)) -> str:
     """A tick's label: in plain digits, unless the axis, which has these ends in log10, goes far from 1."""
     if max(map(abs, (exponent, *ends))) < 3.99:
-        return f"{10**exponent:.4g}"
+        return f"{10.0**exponent:.4g}"
     whole = math.floor(round(exponent, 6))
-    factor = f"{10 ** (exponent - whole):.2g}×" if abs(exponent - whole) > 1e-6 else ""
-    return f"{factor}10{raised(str(whole))}" if whole else f"{10**exponent:.2g}"
+    if whole in (0, 1):
+        return f"{10.0**exponent:.2g}"
+    factor = rf"{10 ** (exponent - whole):.2g}{{\times}}" if abs(exponent - whole) > 1e-6 else ""
+    return rf"$\mathdefault{{{factor}10^{{{whole}}}}}$"
 
 
 def logarithmic(ax: Axes, which: str, low: float, high: float) -> None:

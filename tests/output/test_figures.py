@@ -1,0 +1,163 @@
+import io
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.path import Path
+from matplotlib.text import Text
+from msgspec.structs import replace
+
+import nuodds
+from nuodds.cosmology.fit_result import ExpectedOdds
+from nuodds.output import figures, gallery
+from nuodds.output.figures.style import COLUMN, figure_of, render
+from nuodds.results import Curve
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+EACH_FIGURE = {
+    "odds": "odds-by-prior bound-scans hyperparameter-plane floors allowed-spectra mass-ridges prior prior-plane",
+    "masses": "posterior individual-masses mass-fractions m-bb sum-m-bb sum-m-bb-density m-bb-lightest",
+    "double-beta": "half-lives discovery-chances learnt-prior-plane",
+    "history": "odds-history",
+    "chain": "posterior chain-shapes",
+    "average": "model-posteriors relative-belief model-probabilities",
+    "fit": "profile likelihood overview triangle",
+}
+CASES = [(kind, name) for kind, names in EACH_FIGURE.items() for name in names.split()]
+
+
+def line(ax, label):
+    return next(one for one in ax.lines if one.get_label() == label).get_xydata().T
+
+
+def test_every_named_figure_is_tested():
+    named = {name for kind in gallery.FIGURES for name in gallery.figure_names(kind)}
+    assert named == {name for _, name in CASES} | {"expected-odds"}
+
+
+@pytest.mark.parametrize(("kind", "name"), CASES)
+def test_a_figure_fits_a_column_and_changes_no_setting(result, kind, name, capsys):
+    found, before = result(kind), dict(dict.items(matplotlib.rcParams))
+    figure = figure_of(figures.draw(found, name))
+    figure.draw_without_rendering()
+    assert dict(dict.items(matplotlib.rcParams)) == before
+    assert capsys.readouterr().out == ""
+    box = figure.get_tightbbox()
+    assert figure.get_figwidth() == COLUMN
+    assert name == "mass-ridges" or (box.x0 > -0.02 and box.x1 < COLUMN + 0.02)
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 6.5
+
+
+def test_the_callers_axes_are_used_and_returned(result):
+    axes = Figure().subplots(3)
+    assert figures.posterior(result("masses"), ax=axes[0]) is axes[0]
+    assert list(figures.allowed_spectra(ax=axes[1:])) == list(axes[1:])
+    assert axes[0].get_legend() and not axes[0].figure.legends
+    with pytest.raises(nuodds.InputError, match="2 panel"):
+        figures.allowed_spectra(ax=axes[0])
+
+
+def test_the_bars_multiply_to_the_odds(result):
+    odds = result("odds")
+    widths = [[bar.get_width() for bar in bars] for bars in figures.odds_by_prior(odds).containers]
+    assert 10 ** np.sum(widths, axis=0) == pytest.approx([one.bayes_factor for one in odds.priors.values()])
+
+
+def test_odds_too_large_for_a_float_are_drawn():
+    odds = nuodds.odds(gaussian=(0, 0.001), prior="hs")
+    assert odds.priors["hs"].bayes_factor is None
+    assert figures.odds_by_prior(odds).get_xlim()[1] > 308
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_a_drawn_posterior_has_unit_area_and_the_results_median(result, log):
+    masses = result("masses")
+    x, y = line(figures.posterior(masses, "m_bb", log=log), "normal")
+    below = np.cumsum(np.diff(np.log10(x) if log else x) * (y[1:] + y[:-1]) / 2)
+    assert below[-1] == pytest.approx(1, abs=0.02)
+    assert np.interp(0.5, below, x[1:]) == pytest.approx(masses.normal.m_bb.median, rel=0.02)
+
+
+def test_contours_hold_their_share_of_independent_draws(result):
+    ax = figures.sum_m_bb(result("masses"), ordering="marginalised", experiments=())
+    draws = nuodds.masses(limit=0.2, prior="hs", samples=4000, seed=7).samples
+    points = np.column_stack([draws["sum"], draws["m_bb"]])
+    for path, share in zip(ax.collections[1].get_paths(), (0.95, 0.68), strict=True):
+        inside = sum(Path(loop).contains_points(points) for loop in path.to_polygons()) % 2
+        assert inside.mean() == pytest.approx(share, abs=0.025)
+
+
+def test_a_band_is_the_published_range_of_m_bb():
+    band = next(p for p in figures.m_bb_lightest().patches if p.get_label().startswith("kamland-zen-2024"))
+    assert (band.get_y(), band.get_y() + band.get_height()) == pytest.approx((0.028, 0.122), rel=0.02)
+
+
+def test_the_hs_plane_is_its_closed_form():
+    mesh = figures.prior_plane(prior="hs", heaviest=0.2).collections[0]
+    corners = mesh.get_coordinates()
+    light, middle = ((corners[1:, 1:] + corners[:-1, :-1]) / 2).transpose(2, 0, 1)
+    ratio = (mesh.get_array() / (light * middle + 0.2 * (light + middle))).compressed()
+    assert ratio == pytest.approx(ratio[0])
+
+
+def test_expected_odds_follow_the_scan(result):
+    with pytest.raises(nuodds.InputError, match="--scan"):
+        figures.expected_odds(result("forecast"))
+    curve = Curve(x=(0.06, 0.1), y=(np.log(100), 0.0))
+    scan = ExpectedOdds(prior="hs", normal=curve, inverted=curve, largest_error=0.1)
+    ax = figures.expected_odds(replace(result("forecast"), expected_odds=scan))
+    assert line(ax, "truly normal")[1] == pytest.approx([2, 0])
+
+
+def test_overlaid_results_are_labelled_by_what_differs(result):
+    ax = figures.posterior([result("masses"), replace(result("masses"), prior="other")])
+    assert ax.get_legend_handles_labels()[1] == ["hs", "other"]
+
+
+def test_users_text_is_never_mathtext(result):
+    labels = [r"$\nonsense{$ 100%", "_hidden"]
+    with matplotlib.rc_context({"text.usetex": True}):
+        ax = figures.likelihood([result("odds"), "desi-dr2-cmb"], labels=labels)
+        render(ax, io.BytesIO(), "png")
+    shown = [text.get_text().replace(r"\$", "$").strip() for text in ax.figure.legends[0].get_texts()]
+    assert shown == labels
+
+
+def test_what_a_result_lacks_comes_from_its_provenance():
+    options = {"limit": 0.1, "prior": "hs", "oscillation": "nufit-5.1", "lab": "katrin-2025"}
+    direct, indirect = (figures.posterior(command(**options)) for command in (nuodds.masses, nuodds.odds))
+    assert line(indirect, "inverted") == pytest.approx(line(direct, "inverted"))
+
+
+def test_changed_inputs_are_not_drawn_under_the_old_result(result):
+    reach = result("double-beta")
+    changed = replace(reach, provenance=replace(reach.provenance, options={"oscillation": "nufit-5.1"}))
+    with pytest.raises(nuodds.InputError, match="have changed"):
+        figures.posterior(changed)
+
+
+def test_getdist_sees_the_fits_weights_and_walls(result):
+    fit = result("fit")
+    samples = figures.to_getdist(fit)
+    assert samples.mean("H0") == pytest.approx(fit.parameters["H0"].mean)
+    assert samples.ranges.getLower("tau") == fit.priors["tau"][0]
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda result: figures.posterior(result("masses"), "mbb"), "Did you mean 'm_bb'"),
+        (lambda result: figures.posterior(result("masses"), ordering="up"), "Unknown ordering"),
+        (lambda result: figures.posterior([result("masses")], labels=["a", "b"]), "one label for each"),
+        (lambda result: figures.posterior([]), "nothing to draw"),
+        (lambda result: figures.posterior(result("history")), "no odds or masses"),
+        (lambda result: figures.profile(result("forecast")), "--profile"),
+        (lambda result: figures.bound_scans(result("fit")), "--scan"),
+        (lambda result: figures.prior_plane(prior="flat-sum"), "no such plane"),
+    ],
+)
+def test_bad_requests_name_the_remedy(result, draw, message):
+    with pytest.raises(nuodds.InputError, match=message):
+        draw(result)
