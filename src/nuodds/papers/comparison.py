@@ -55,7 +55,10 @@ def compare(label: str, text: str, criterion: Criterion, ours: Any, cause: Cause
         return Row(**row, agrees=False, cause=note, note=note)
     numbers = tuple(map(_number, found if isinstance(found, tuple) else [found]))
     explained = cause.closes(numbers, printed, value, criterion)
-    note = f"{'' if explained else 'Unexplained. '}{cause.reason} The check is {cause.check}"
+    reason = (
+        cause.reason if explained or cause.suspected else "The cause that we tested does not close the gap."
+    )
+    note = f"{'' if explained else 'Unexplained. '}{reason} The check is {cause.check}"
     row |= {"cause": f"{note}: {spanned(numbers)}.", "note": f"{note}.", "check": numbers}
     return Row(**row, agrees=False, explained=explained)
 

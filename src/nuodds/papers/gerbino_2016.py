@@ -151,11 +151,19 @@ def figures(run: Runner) -> Figures:
         return lambda draw: draw.sum_m_bb(fits([case]), ordering="marginalised", experiments=bands)
 
     def posterior(case: str) -> Any:
-        return lambda draw: draw.posterior(toys(case), log=True)
+        def figure(draw: Any) -> Any:
+            ax = draw.posterior(toys(case), log=True)
+            # The logarithmic prior's spikes would flatten everything else.
+            ax.set(yscale="log", ylim=(0.03, 400))
+            centre, width = _GAUSSIANS[case]
+            ax.set_title(f"{case.split()[0]}, as Σ = {centre:g} ± {width:g} eV", fontsize=8)
+            return ax
+
+        return figure
 
     return {
-        "1": lambda draw: draw.overview(fits(_FITS)),
-        "2": lambda draw: draw.overview(fits(_CORE + _CORE_DESI)),
+        "1": lambda draw: framed(draw.overview(fits(_FITS)), 0.5),
+        "2": lambda draw: framed(draw.overview(fits(_CORE + _CORE_DESI)), 0.22),
         "3": plane("TT,TE,EE+BAO"),
         "4": lambda draw: draw.sum_m_bb_density(run(**_call("TT,TE,EE+BAO"))),
         "5a": plane("COrE+DESI 0.06 NH", "nexo"),
@@ -163,6 +171,15 @@ def figures(run: Runner) -> Figures:
         "6": lambda draw: draw.prior(toys("Planck+BAO")),
         **{f"7{letter}": posterior(case) for letter, case in zip("abc", _GAUSSIANS, strict=True)},
     }
+
+
+def framed(panels: Any, largest_sum: float) -> Any:
+    """An overview that shows both floors of Σ, and m2/Σ beyond the spike at its least value in the normal ordering."""
+    total, *_, middle, _ = panels
+    total.set_xlim(0.04, largest_sum)
+    heights = (y for line in middle.get_lines() for x, y in line.get_xydata() if x > 0.16)
+    middle.set_ylim(0, 1.2 * max(heights))
+    return panels
 
 
 def _call(case: str, hubble_error: float | None = _HUBBLE_ERROR) -> dict[str, Any]:
@@ -191,12 +208,12 @@ def _row(run: Runner, place: str, case: str, quantity: str, printed: str) -> Row
             "our forecast without H0",
             lambda: pick(run.attempt(**_call(case, None)), path),
         )
-    elif quantity.endswith("lower end"):
+    elif case in _CORE_DESI:
         cause = Cause(
-            "We take the lower end of the 95% region of highest density, which is poorly defined where the density "
-            "is nearly flat. We suspect that smoothing, or another kind of interval, makes the difference.",
-            "our 2.5% quantile",
-            lambda: pick(fit, f"{_BOTH}.{_MASSES[quantity.split()[0]]}.lower"),
+            "Our errors with DESI are about a quarter smaller than printed for H0, and a tenth larger for Ω_c h². We "
+            "suspect the settings of the surveys that are not printed, but found none that gives both.",
+            "our forecast with ℓ up to 2000 in place of 3000, to show how much such a setting matters",
+            lambda: pick(run.attempt(**_call(case) | {"cmb": "core:2-2000"}), path),
             suspected=True,
         )
     return compare(f"{place}, {case}, {quantity}", printed, criterion, pick(fit, path), cause)

@@ -123,7 +123,7 @@ def _row(
         odds = _odds(run, oscillation, **source).priors[prior]
         return odds.bayes_factor / (odds.factors.oscillation if kind == "κ" else 1)
 
-    own = {"limit": limit, "centre": centre}
+    own: dict[str, Any] = {"limit": limit, "centre": centre}
     cause = None
     if centre:
         shifted = (centre, _width(limit))
@@ -142,7 +142,7 @@ def _row(
             lambda: entry(limit=2.85, centre=0.0),
             suspected=True,
         )
-    elif symbol == "K":
+    elif symbol == "K" and (prior, "κ") in entries:
         cause = Cause(
             "This entry differs from the product of its two printed factors, so it appears to be a misprint.",
             "the printed κ times exp(Δχ²/2)",

@@ -20,6 +20,8 @@ SETUP = (
 )
 
 CORNERS = ["hs", "hierarchical-linear", "log-masses", "sjpv"]
+DRAWN_ELEMENTS = "qrpa-hyvarinen-2015"
+"""The middle set for Xe-136. All five together would draw each peak five times."""
 _OSCILLATION = "jimenez-2026"
 _FIT = {"data": ["planck-2018", "act-planck-lensing", "desi-dr2"], "profile": True, "prior": "hs"}
 _LN_ODDS = {"hs": "6.23", "hierarchical-linear": "7.75", "log-masses": "9.34", "sjpv": "9.32"}
@@ -69,7 +71,7 @@ def figures(run: Runner) -> Figures:
         "5": lambda draw: draw.odds_by_prior(_odds(run)),
         "6": lambda draw: draw.individual_masses(_posterior(run, "masses")),
         "7a": lambda draw: draw.m_bb(_posterior(run, "masses"), experiments=bands),
-        "7b": lambda draw: draw.half_lives(_posterior(run, "double_beta")),
+        "7b": lambda draw: draw.half_lives(_posterior(run, "double_beta", matrix_elements=DRAWN_ELEMENTS)),
     }
 
 

@@ -1,6 +1,7 @@
 """The four papers recomputed, and their analyses repeated on today's data."""
 
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +22,8 @@ ANALYSES: dict[str, Any] = {
     "di-valentino-2022": di_valentino_2022,
     "today": today,
 }
+_USUAL_STEPS = dict(zip(ANALYSES, (20, 15, 15, 25, 35), strict=True))
+"""For the progress bar: the checks that run depend on which rows differ."""
 
 
 def reproduce(
@@ -45,10 +48,17 @@ def reproduce(
         raise InputError(f"--workers must be 1 or more, not {workers}.")
     papers, current, written, undrawn = {}, None, [], []
 
+    steps, expected = count(), sum(_USUAL_STEPS[name] for name in names)
+
+    def announce(step: str) -> None:
+        done = next(steps)
+        progress(f"{name}, {step}", done, max(expected, done + 1))
+
     with TemporaryDirectory(prefix="nuodds-") as checkpoint:
-        run = Runner(seed, checkpoint, workers, lambda step: progress(f"{name}, {step}", done, len(names)))
+        run = Runner(seed, checkpoint, workers, announce)
         files = {name: dict(_files(name, run, figures, figure_format, overwrite)) for name in names}
-        for done, name in enumerate(names):  # noqa: B007  The runner reports both.
+        expected += sum(map(len, files.values()))
+        for name in names:
             module = ANALYSES[name]
             if module is today:
                 current = today.analyse(run)
@@ -59,7 +69,7 @@ def reproduce(
             for path, figure in files[name].items():
                 from nuodds.output import figures as draw
 
-                run.announce(path.name)
+                announce(path.stem.removeprefix(f"{name}-"))
                 try:
                     draw.save(figure(draw), path)
                     written.append(str(path))

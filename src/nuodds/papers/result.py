@@ -1,5 +1,7 @@
 """The result of `reproduce`."""
 
+from pathlib import Path
+
 from msgspec.structs import astuple
 
 from nuodds.ordering.bayes_factor import PriorOdds
@@ -132,7 +134,7 @@ class ReproduceResult(Result, frozen=True, kw_only=True, tag="reproduce"):
                 f"to {format_cell(ratio(max(ln)))}, depending on the prior, the model and the oscillation fit."
             )
         if self.figures:
-            said.append(f"{len(self.figures)} figures were written, from {self.figures[0]}.")
+            said.append(f"{len(self.figures)} figures are in {Path(self.figures[0]).parent}.")
         if self.figures_refused:
             said.append(f"Not drawn, because a fit was refused: {', '.join(self.figures_refused)}.")
         return " ".join(said)
@@ -143,6 +145,8 @@ class ReproduceResult(Result, frozen=True, kw_only=True, tag="reproduce"):
         )
         rows = tuple((name, len(paper.rows), *paper.counts()) for name, paper in self.papers.items())
         note = "A row is explained if it meets its criterion once the cause is allowed for."
+        if refusals := sum(row.computed is None for paper in self.papers.values() for row in paper.rows):
+            note += f" The unexplained include {refusals} that could not be computed."
         counts = Table("Agreement", ("paper", "rows", "agree", "explained", "unexplained"), rows, (note,))
         return [table for table in (*tables, counts) if table.rows]
 

@@ -50,7 +50,7 @@ class Runner:
             "seed": self.seed,
             "checkpoint": self.checkpoint,
             "workers": self.workers,
-            "progress": lambda _, done, total: self.announce(f"model {done} of {total}"),
+            "progress": lambda *_: self.announce("fitting models"),
         }
 
 

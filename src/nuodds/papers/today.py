@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nuodds.papers import di_valentino_2022, gerbino_2016
-from nuodds.papers.jimenez_2026 import CORNERS
+from nuodds.papers.jimenez_2026 import CORNERS, DRAWN_ELEMENTS
 from nuodds.papers.result import CurrentOdds, CurrentValue, Today
 from nuodds.papers.runner import Figures, Runner, pick, refused
 
@@ -53,19 +53,21 @@ def analyse(run: Runner) -> Today:
 def figures(run: Runner) -> Figures:
     averages = di_valentino_2022.figures(run, _GRID_DATA)
     return {
-        "overview": lambda draw: draw.overview(run("fit", **_FIT)),
+        "overview": lambda draw: gerbino_2016.framed(draw.overview(run("fit", **_FIT)), 0.16),
         "sum-m-bb": lambda draw: draw.sum_m_bb(run("fit", **_FIT)),
         "odds": lambda draw: draw.odds_by_prior(run("odds", oscillation=_OSCILLATION)),
         "history": lambda draw: draw.odds_history(run("history", prior=CORNERS, oscillation=_OSCILLATION)),
-        "half-lives": lambda draw: draw.half_lives(_posterior(run, "double_beta")),
+        "half-lives": lambda draw: draw.half_lives(
+            _posterior(run, "double_beta", matrix_elements=DRAWN_ELEMENTS)
+        ),
         "marginalised-sum": averages["1"],
         "relative-belief": averages["2"],
         "marginalised-nnu": averages["3"],
     }
 
 
-def _posterior(run: Runner, command: str) -> Any:
-    return run(command, prior="sjpv", oscillation=_OSCILLATION)
+def _posterior(run: Runner, command: str, **options: Any) -> Any:
+    return run(command, prior="sjpv", oscillation=_OSCILLATION, **options)
 
 
 def _odds_from(run: Runner, result: Any, priors: list[str]) -> Any:
