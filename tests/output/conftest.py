@@ -5,6 +5,19 @@ import pytest
 
 import nuodds
 
+KINDS = (
+    "odds",
+    "masses",
+    "double-beta",
+    "history",
+    "chain",
+    "average",
+    "fit",
+    "forecast",
+    "reproduce",
+    "list",
+)
+
 
 def _chain(seed, width):
     rng = np.random.default_rng(seed)
@@ -38,14 +51,13 @@ def result(tmp_path_factory):
         "average": lambda: _average(tmp_path_factory.mktemp("models")),
         "fit": lambda: nuodds.fit(masses="either", profile=True, effective_samples=2000),
         "forecast": lambda: nuodds.forecast(cmb="core", bao="desi", prior="hs", effective_samples=2000),
+        "reproduce": lambda: nuodds.reproduce("jimenez-2022", workers=1),
         "list": nuodds.list_inputs,
     }
     return cache(lambda kind: makers[kind]())
 
 
-@pytest.fixture(
-    params=["odds", "masses", "double-beta", "history", "chain", "average", "fit", "forecast", "list"]
-)
+@pytest.fixture(params=KINDS)
 def any_result(request, result):
     return result(request.param)
 

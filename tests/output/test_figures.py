@@ -1,4 +1,5 @@
 import io
+import sys
 
 import matplotlib
 import numpy as np
@@ -21,11 +22,18 @@ EACH_FIGURE = {
     "masses": "posterior individual-masses mass-fractions m-bb sum-m-bb sum-m-bb-density m-bb-lightest",
     "double-beta": "half-lives discovery-chances learnt-prior-plane",
     "history": "odds-history",
+    "reproduce": "agreement",
     "chain": "posterior chain-shapes",
     "average": "model-posteriors relative-belief model-probabilities",
     "fit": "profile likelihood overview triangle",
 }
 CASES = [(kind, name) for kind, names in EACH_FIGURE.items() for name in names.split()]
+
+
+@pytest.fixture(autouse=True)
+def without_pyplot(monkeypatch):
+    """Another test may have imported it, and new figures would then be its own."""
+    monkeypatch.delitem(sys.modules, "matplotlib.pyplot", raising=False)
 
 
 def line(ax, label):
@@ -161,3 +169,9 @@ def test_getdist_sees_the_fits_weights_and_walls(result):
 def test_bad_requests_name_the_remedy(result, draw, message):
     with pytest.raises(nuodds.InputError, match=message):
         draw(result)
+
+
+def test_a_spike_with_a_long_tail_gets_logarithmic_axes(result):
+    assert figures.posterior(result("masses")).get_xscale() == "linear"
+    ax = figures.posterior(nuodds.masses(limit=2, prior="log-lightest"))
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")

@@ -31,6 +31,7 @@ FIGURES = {
     "fit": ("posterior", "profile", *_ANY_CURVE),
     "forecast": ("posterior", "profile", "expected-odds", *_ANY_CURVE),
     "average": ("model-posteriors", "relative-belief", "model-probabilities", *_ANY_CURVE),
+    "reproduce": ("agreement",),
     "report": (*_ANY_CURVE, *_SCANS),
 }
 """By kind of result, the main figure first. Each is the function of that name in `figures`."""

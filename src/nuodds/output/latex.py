@@ -12,7 +12,7 @@ from nuodds.tables import NUMBER, Table
 _ROWS_PER_PAGE = 42
 # How many characters fill a line of a one-column article in each size.
 _SIZES = ((72, r"\small"), (78, r"\footnotesize"), (84, r"\scriptsize"))
-_ONE_COLUMN = 46
+_ONE_COLUMN = 42
 _LONG_CELL = 24
 
 _SYMBOLS = {
@@ -138,14 +138,16 @@ def table(source: Table) -> str:
         lines = [
             rf"\begin{{{kind}}}",
             rf"\caption{{{text(source.title + ' (continued)' * (start > 0))}}}",
-            rf"\smallskip\centering{size}\setlength{{\tabcolsep}}{{3pt}}",
+            rf"\smallskip{size}" + r"\setlength{\tabcolsep}{3pt}" * (kind == "table*"),
+            # The box keeps even a table that is too wide centred.
+            r"\noindent\makebox[\linewidth]{%",
             rf"\begin{{tabular}}{{{''.join(columns)}}}",
             r"\toprule",
             " & ".join(headings) + r" \\",
             r"\midrule",
             *map(line, rows[start : start + step]),
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             *(rf"\par\smallskip{{\raggedright {text(note)}\par}}" for note in notes),
             rf"\end{{{kind}}}",
         ]
@@ -174,8 +176,8 @@ def _layout(source: Table) -> tuple[str, list[str], list[str]]:
     stacked = [
         text(lines[0])
         if len(lines) == 1
-        else rf"\shortstack[{side.replace('p', 'l')}]{{" + r"\\ ".join(map(text, lines)) + "}"
-        for lines, (side, *_) in zip(headings, columns, strict=True)
+        else rf"\shortstack[{side[0].replace('p', 'l')}]{{" + r"\\ ".join(map(text, lines)) + "}"
+        for lines, side in zip(headings, columns, strict=True)
     ]
     return size, columns, stacked
 
@@ -216,7 +218,7 @@ def _character(character: str) -> str:
         return f"${_MATH[character]}$"
     if character in _TEXT or " " <= character <= "~":
         return _TEXT.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
     return f"(U+{ord(character):04X})"

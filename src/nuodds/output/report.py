@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from nuodds.api.double_beta import double_beta
 from nuodds.api.inputs import ModelOptions, Options, given, part, provenance
@@ -63,7 +63,10 @@ def report(
     refuse_to_overwrite(output, overwrite=overwrite)
     chosen = given(options, Options)
     by_prior = odds(scan=scan, progress=progress, **chosen)
-    one_prior = part(chosen, ModelOptions) | {"prior": several(chosen.get("prior"))[:1], "seed": seed}
+    one_prior: dict[str, Any] = part(chosen, ModelOptions) | {
+        "prior": several(chosen.get("prior"))[:1],
+        "seed": seed,
+    }
     spectrum = masses(cosmology=by_prior.mass_likelihood, **one_prior)
     reach = double_beta(cosmology=by_prior.mass_likelihood, **one_prior)
     references = [key for one in (by_prior, spectrum, reach) for key in one.provenance.references]

@@ -8,7 +8,6 @@ import msgspec
 from nuodds.api.double_beta import double_beta
 from nuodds.api.inputs import ModelOptions, named_likelihood, part
 from nuodds.api.masses import masses
-from nuodds.api.odds import odds
 from nuodds.catalogue.laboratory import Laboratory
 from nuodds.catalogue.nuclear import MatrixElements
 from nuodds.catalogue.oscillation import OscillationFit
@@ -34,13 +33,9 @@ _LARGEST_DRIFT = 0.01
 def held(result: Any, wanted: type[R]) -> R | None:
     """The result itself or one of its fields, whichever is of this type. A lone chain stands for its result."""
     if len(chains := getattr(result, "chains", ())) == 1:
-        result = chains[0]
+        result = next(iter(chains))
     fields = msgspec.structs.astuple(result) if isinstance(result, Record) else ()
     return next((found for found in (result, *fields) if isinstance(found, wanted)), None)
-
-
-def odds_of(result: Result) -> OddsResult:
-    return held(result, OddsResult) or _computed(odds, result, list(_stored_odds(result)))
 
 
 def masses_of(result: Result, prior: str | None = None, **options: Any) -> MassesResult:
@@ -57,7 +52,7 @@ def double_beta_of(result: Result) -> DoubleBetaResult:
 
 def priors_of(result: Result) -> list[str]:
     """The priors that the user chose, or else the default one."""
-    names = list(_stored_odds(result))
+    names = list(stored_odds(result))
     return names if "prior" in options_of(result) else names[:1]
 
 
@@ -85,7 +80,7 @@ def _model_options(result: Result) -> dict[str, Any]:
     return options
 
 
-def _stored_odds(result: Result) -> dict[str, Any]:
+def stored_odds(result: Result) -> dict[str, Any]:
     if by_prior := held(result, OddsResult):
         return by_prior.priors
     if one := held(result, PosteriorResult):
@@ -105,10 +100,10 @@ def _computed(command: Callable[..., R], result: Result, priors: Iterable[str], 
                 f"This figure needs `{command.__name__}` under the prior {name!r}, which is not built in. "
                 f"Run nuodds.{command.__name__} with that prior, and draw its result."
             )
-    if "seed" in options_of(result) and command is not odds:
+    if "seed" in options_of(result):
         options["seed"] = options_of(result)["seed"]
     again = command(cosmology=named_likelihood(result), prior=priors, **_model_options(result), **options)
-    before, after = _stored_odds(result), _stored_odds(again)
+    before, after = stored_odds(result), stored_odds(again)
     if any(abs(ln_quoted(before[n]) - ln_quoted(after[n])) > _LARGEST_DRIFT for n in before.keys() & after):
         raise InputError("The inputs of this result have changed since it was computed. Compute it again.")
     return again

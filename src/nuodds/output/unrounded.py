@@ -36,6 +36,11 @@ def unrounded(result: Result) -> dict[str, list[Row]]:
         rows += _of_average(result)
     if reach := held(result, DoubleBetaResult):
         rows += [("Chance of a 3σ discovery (%)", _percentages(one)) for one in reach.experiments.values()]
+    # The result of `reproduce` lives in a higher layer, so its type cannot be named here.
+    for paper in getattr(result, "papers", {}).values():
+        rows += [(paper.title, {"±": row.computed_error}) for row in paper.rows]
+    if today := getattr(result, "today", None):
+        rows += [("Today's constraints", {"±": one.error}) for one in today.values]
     tables: dict[str, list[Row]] = {}
     for title, row in rows:
         tables.setdefault(title, []).append(row)

@@ -20,6 +20,7 @@ from nuodds.output.figures.odds import (
     odds_by_prior,
     odds_history,
 )
+from nuodds.output.figures.reproduction import agreement
 from nuodds.output.figures.spectra import allowed_spectra, learnt_prior_plane, mass_ridges, prior_plane
 from nuodds.output.figures.style import save
 from nuodds.output.figures.triangles import to_getdist, triangle
@@ -27,6 +28,7 @@ from nuodds.output.gallery import figure_name
 from nuodds.results import Result
 
 __all__ = [
+    "agreement",
     "allowed_spectra",
     "bound_scans",
     "chain_shapes",

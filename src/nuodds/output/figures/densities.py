@@ -32,6 +32,7 @@ QUANTITIES = {
 }
 _UNITS = {"H0": " (km/s/Mpc)", "rdrag": " (Mpc)", "meffsterile": " (eV)"}
 _NEIGHBOURS = (1, 2, 1)
+_SPIKE = 30
 _LEAST_MASS = 1e-5
 """Where a logarithmic axis starts at the latest, in eV."""
 
@@ -48,18 +49,21 @@ def posterior(
     *,
     ordering: str | Sequence[str] | None = None,
     labels: Labels = None,
-    log: bool = False,
+    log: bool | None = None,
     with_prior: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
     """The posterior of `quantity` (Σ by default) in one result or several.
 
     `quantity` is a key of `masses` or a parameter of a fit. `ordering` is any of `normal`, `inverted` and
-    `marginalised`: by default all three for one result, and the last for several.
+    `marginalised`: by default all three for one result, and the last for several. The axes are
+    logarithmic by default only where a spike would hide the rest.
     """
     found = _expanded(results, labels)
     quantity = _quantity(found[0][1], quantity)
     lines = list(_lines(found, quantity, ordering, "densities"))
+    if log is None:
+        log = quantity in ("sum", "lightest") and _spiky(lines, False)
     with drawing(ax) as ax:
         draw_densities(ax, lines, quantity, log)
         if with_prior:
@@ -94,9 +98,6 @@ def prior(
     lines = list(_lines(found, quantity, ordering, "prior_densities"))
     with drawing(ax) as ax:
         draw_densities(ax, lines, quantity, log, "prior")
-        if log:
-            peaks = [_scaled(line, log)[1].max() for line in lines]
-            style.logarithmic(ax, "y", min(peaks) / 300, 2 * max(peaks))
         style.legend(ax, shared_prior(found, quantity))
     return ax
 
@@ -173,6 +174,9 @@ def draw_densities(
         ax.plot(*_scaled(line, log), **line.look)
     _frame(ax, lines, log)
     ax.set_ylim(bottom=0)
+    if log and _spiky(lines, True):
+        heights = [_scaled(line, log)[1] for line in lines]
+        style.logarithmic(ax, "y", min(map(np.median, heights)) / 300, 2 * max(map(np.max, heights)))
     per = " per decade" if log else " (1/eV)" if axis_label(quantity).endswith("(eV)") else ""
     ax.set(xlabel=axis_label(quantity), ylabel=f"{what} density{per}")
 
@@ -280,6 +284,12 @@ def _scaled(line: Line, log: bool) -> tuple[Array, Array]:
     positive = line.x > 0
     x, shares = line.x[positive], (line.y * trapezoid_weights(line.x))[positive]
     return x, shares / trapezoid_weights(np.log10(x))
+
+
+def _spiky(lines: list[Line], log: bool) -> bool:
+    """Whether some peak stands far above the height of a flat density over the same range."""
+    scaled = (_scaled(line, log) for line in lines)
+    return any(y.max() * np.ptp(np.log10(x) if log else x) > _SPIKE for x, y in scaled)
 
 
 def _frame(ax: Axes, lines: list[Line], log: bool) -> None:

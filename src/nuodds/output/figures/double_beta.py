@@ -136,9 +136,8 @@ def half_lives(
                 y = np.append(0, np.cumsum(np.diff(x) * (y[1:] + y[:-1]) / 2))
                 x, y = np.concatenate([[0], x, [99]]), np.concatenate([[0], y, y[-1:]])
             ax.plot(x, y, label=ordering, **look)
-        ends = np.log10(
-            [*reaches.values(), lives.normal.lower, lives.inverted.lower, lives.normal.upper or 0]
-        )
+        quantiles = (lives.normal.lower, lives.inverted.lower, lives.normal.upper, lives.inverted.upper)
+        ends = np.log10([*reaches.values(), *filter(None, quantiles)])
         for number, (search, years) in enumerate(sorted(reaches.items(), key=lambda item: item[1])):
             look = {
                 "color": (style.GREEN, style.PURPLE, style.ORANGE, style.GREY)[number % 4],

@@ -95,6 +95,7 @@ def model_probabilities(result: AverageResult, *, ax: Axes | None = None) -> Axe
 
 def _ranked(models: list[ModelReport]) -> Iterator[tuple[ModelReport, dict[str, Any]]]:
     """Each model with its line. Only the most probable ones are named."""
+    look: dict[str, Any]
     for rank, model in enumerate(sorted(models, key=lambda model: -model.probability)):
         if rank < _NAMED_MODELS or len(models) == _NAMED_MODELS + 1:
             label = plain(f"{model.name} ({model.probability:.2g})")

@@ -11,11 +11,12 @@ from nuodds.errors import InputError, unknown_name
 from nuodds.ordering.bayes_factor import PriorOdds
 from nuodds.ordering.history_result import HistoryResult
 from nuodds.ordering.model import several
+from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.scans import Scan
 from nuodds.ordering.wording import ln_quoted, odds_cell
 from nuodds.output.figures import style
 from nuodds.output.figures.style import Panels, drawing, plain
-from nuodds.output.sources import odds_of
+from nuodds.output.sources import held, stored_odds
 from nuodds.results import Result
 from nuodds.spectrum import ORDERINGS
 from nuodds.tables import format_cell
@@ -32,17 +33,20 @@ _THRESHOLDS = {"strong": 1, "decisive": 2}
 
 def odds_by_prior(result: Result, *, ax: Axes | None = None) -> Axes:
     """Each prior's odds, with a bar for each factor: rightwards for normal, leftwards for inverted."""
-    priors = odds_of(result).priors
+    priors = stored_odds(result)
     rows = np.arange(len(priors))
     totals = np.array([ln_quoted(odds) for odds in priors.values()]) / _LN_10
     with drawing(ax, height=0.75 + 0.22 * len(priors)) as ax:
+        names = {factor: factor.replace("_", " ") for factor in _FACTORS}
+        if any(odds.bound for odds in priors.values()):
+            names["cosmology"] += " (or its bound)"
         ends = np.zeros((2, len(priors)))
         for factor, colour in _FACTORS.items():
             sizes = np.array([_ln_factor(odds, factor) for odds in priors.values()]) / _LN_10
             if factor == "laboratory" and not sizes.any():
                 continue
             side = (sizes > 0).astype(int)
-            ax.barh(rows, sizes, 0.62, ends[side, rows], color=colour, label=factor.replace("_", " "))
+            ax.barh(rows, sizes, 0.62, ends[side, rows], color=colour, label=names[factor])
             ends[side, rows] += sizes
         reach = [*ends.ravel()]
         for row, total, odds in zip(rows, totals, priors.values(), strict=True):
@@ -63,7 +67,7 @@ def odds_by_prior(result: Result, *, ax: Axes | None = None) -> Axes:
         style.row_labels(ax, list(priors), [format_cell(odds_cell(odds)) for odds in priors.values()])
         ax.set_xlabel(style.ODDS)
         style.decades(ax.xaxis)
-        style.legend(ax, first=[factor.replace("_", " ") for factor in _FACTORS])
+        style.legend(ax, first=list(names.values()))
     return ax
 
 
@@ -196,9 +200,9 @@ def _odds_axis(ax: Axes, thresholds: bool = True) -> None:
 
 
 def _scans(result: Result) -> dict[str, Scan]:
-    if not (scans := odds_of(result).scans):
+    if not (odds := held(result, OddsResult)) or not odds.scans:
         raise InputError("This figure needs the priors' bounds scanned. Run `odds` with --scan (scan=True).")
-    return scans
+    return odds.scans
 
 
 def _chosen(kind: str, wanted: Any, known: Any) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, NullLocator
 
 from nuodds.errors import InputError
 from nuodds.files import PathLike, written_whole
@@ -41,7 +41,7 @@ M_BB = r"$m_{\beta\beta}$ (eV)"
 ODDS = "odds, normal : inverted"
 
 Panels = Any
-"""The axes of a figure with several panels, as a sequence or an array."""
+"""The axes of a figure: one, or several in a sequence or an array."""
 
 _OWN = "nuodds"
 _SMALL = 7
@@ -86,14 +86,14 @@ def drawing(ax: Any, rows: int = 1, columns: int = 1, height: float = 2.5, **lay
         yield panels if count > 1 else panels[0]
 
 
-def save(axes: Axes | Panels | Figure, path: PathLike) -> None:
+def save(axes: Panels, path: PathLike) -> None:
     """Write the figure of these axes to a .pdf, .png or .svg file, which it replaces whole."""
     check_file_name(path, "a figure", FIGURE_SUFFIXES)
     with written_whole(path) as scratch:
         render(axes, scratch, Path(path).suffix[1:].lower())
 
 
-def render(axes: Axes | Panels | Figure, target: Any, form: str) -> None:
+def render(axes: Panels, target: Any, form: str) -> None:
     figure = figure_of(axes)
     with matplotlib.rc_context(_TEXT | _SAVING):
         figure.savefig(target, format=form, dpi=300, metadata=_NO_DATE.get(form))
@@ -121,7 +121,7 @@ def line_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
 
 
-def legend(axes: Axes | Panels, title: str | None = None, first: Sequence[str] = ()) -> None:
+def legend(axes: Panels, title: str | None = None, first: Sequence[str] = ()) -> None:
     """One legend for all panels: above a figure of ours, where it hides nothing, or inside the caller's axes."""
     entries: dict[str, Any] = {}
     for ax in np.ravel(axes):
@@ -165,7 +165,7 @@ def regions(ax: Axes, x: Array, y: Array, density: Array, levels: Array, look: d
     ax.contour(x, y, density, [outer, inner], colors=colour, linewidths=0.7, linestyles=[dashes, dashes])
 
 
-def colour_bar(shading: Any, axes: Axes | Panels, label: str, **options: Any) -> None:
+def colour_bar(shading: Any, axes: Panels, label: str, **options: Any) -> None:
     panels = list(np.ravel(axes))
     place = {"location": "top", "aspect": 35} if len(panels) > 1 else {"aspect": 25, "pad": 0.03}
     bar = panels[0].figure.colorbar(shading, ax=panels, label=label, **place, **options)
@@ -219,12 +219,17 @@ def logarithmic(ax: Axes, which: str, low: float, high: float) -> None:
     """Make the `x` or `y` axis logarithmic over this range."""
     ax.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})
     axis: Axis = getattr(ax, f"{which}axis")
-    if high < 30 * low:
+    if high < 5 * low:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_minor_locator(NullLocator())
+    elif high < 60 * low:
         decades = 10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high) + 1)
         ticks = np.outer(decades, (1, 2, 5)).ravel()
         axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)])
     axis.set_major_formatter(
-        FuncFormatter(lambda value, _: power_of_ten(math.log10(value), np.log10(axis.get_view_interval())))
+        FuncFormatter(
+            lambda x, _: power_of_ten(math.log10(x), np.log10(axis.get_view_interval())) if x > 0 else ""
+        )
     )
     axis.set_minor_formatter(NullFormatter())
 
