@@ -9,7 +9,7 @@ from chains.analytic import CENTRE, DESI_LIKE, WIDTH, desi_like_sums
 from chains.formats import lines, samples
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, signal, special, stats
+from scipy import signal, special, stats
 
 import nuodds
 from nuodds import MassLikelihood
@@ -96,15 +96,11 @@ def test_a_thin_tail_gives_a_bound_that_holds():
 
 def test_fitted_shapes_and_their_goodness():
     sums = desi_like_sums(100_000)
-
-    def excess_of_mean(scale):
-        return stats.truncexpon.mean(sums.max() / scale, scale=scale) - sums.mean()
-
     shapes = nuodds.chain(sums, prior="hs").chains[0].shapes
     assert (shapes["gaussian"].centre, shapes["gaussian"].width) == pytest.approx((CENTRE, WIDTH), abs=0.003)
     assert shapes["gaussian"].p_value > 0.01
     assert shapes["half-gaussian"].width == pytest.approx(np.sqrt(np.mean(sums**2)), rel=2e-3)
-    assert shapes["exponential"].scale == pytest.approx(optimize.brentq(excess_of_mean, 0.01, 0.1), rel=2e-3)
+    assert shapes["exponential"].scale == pytest.approx(sums.mean(), rel=0.01)
     assert max(shapes["half-gaussian"].p_value, shapes["exponential"].p_value) < 1e-6
     # A shape that misses the tail owns up to it.
     for shape in SHAPES:
@@ -131,6 +127,19 @@ def test_a_prior_from_the_normal_floor_is_continued_and_one_from_the_inverted_fl
 def test_a_posterior_cut_by_the_upper_edge_is_refused(ranges):
     with pytest.raises(nuodds.NuoddsError, match="does not cover"):
         nuodds.odds(chain=drawn(lambda sums: np.exp(-sums / 0.3), 0, 0.2), prior_range=ranges)
+
+
+@pytest.mark.parametrize("strays", [[], [0.19], [4.9], [1e6]])
+@pytest.mark.parametrize("decimals", [3, 12])
+def test_a_lone_last_sample_is_no_wall(strays, decimals):
+    sums = np.insert(desi_like_sums(4000), 2000, strays).round(decimals)
+    assert_same_odds(mass_likelihood_of(sums), largest_error=0.3)
+
+
+def test_a_spike_is_refused():
+    sums = np.random.default_rng(0).permutation(np.r_[np.full(2000, 0.06), desi_like_sums(4000)])
+    with pytest.raises(nuodds.UntrustedError, match="too spiky"):
+        mass_likelihood_of(sums)
 
 
 def test_a_posterior_far_from_zero_is_no_wall():

@@ -10,13 +10,21 @@ from nuodds.chains import statistics
 from nuodds.chains.mass_column import MassColumn
 from nuodds.chains.options import ChainOptions
 from nuodds.chains.run import Run
-from nuodds.errors import UntrustedError
+from nuodds.errors import InputError, UntrustedError
 from nuodds.results import Array
 
 LARGEST_R_MINUS_ONE = 0.2
 """Gelman's R̂ < 1.1, as a ratio of variances."""
 FEWEST_EFFECTIVE_SAMPLES = 100
+LARGEST_VALUE = 1e100
+"""Of a parameter: its square must not overflow."""
 _MOST_VALUES = 2_000_000
+
+
+def place(run: Run, file_rows: list[int], row: int) -> str:
+    """The file and line of a row that is counted through all the files."""
+    file = int(np.searchsorted(np.cumsum(file_rows), row, side="right"))
+    return run.parts[file].place(row - sum(file_rows[:file]))
 
 
 @dataclass(eq=False)
@@ -57,6 +65,10 @@ class Chain:
         for part, start, share in zip(self.run.parts, starts, shares, strict=False):
             if len(share) and columns:
                 values[share] = part.pick(columns, rows[share] - start)
+        for row, column in np.argwhere(abs(values) > LARGEST_VALUE)[:1]:
+            if names[column] in (self.run.sampled or ()):
+                where = place(self.run, self.file_rows, rows[row])
+                raise InputError(f"{where}: {names[column]} is too large. Mend or delete that line.")
         return values * [self.run.scales.get(name, 1.0) for name in names]
 
     @cached_property

@@ -25,7 +25,7 @@ CONTINUATION = 0.003
 # The curvature's step per √σ, in 1/σ². The least lets a half-Gaussian (−0.36) turn exponential within a tail.
 _ROUGHNESSES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 # Samples that a tail would hold past the last one, above which their absence shows a wall.
-_MISSING_SAMPLES = 8
+_MISSING_SAMPLES = 20
 # Past the last sample, ln L is uncertain by this share of its fall, on top of the spline's own error.
 _EXTRAPOLATION_ERROR = 0.25
 
@@ -72,11 +72,16 @@ def binned(values: Array, weights: Array, prior: Prior, *, independent: bool) ->
     weights = weights / weights.sum()
     effective = statistics.effective_size(values, weights, independent=independent)
     # Nested runs reach far into the prior, with weights too small to show anything.
-    unseen = 0.05 / statistics.independent_size(weights)
-    quantiles = statistics.smooth_quantiles(values, weights, np.linspace(unseen, 1 - unseen, 61))
-    lower, upper = quantiles[[0, -1]]
+    unseen, few = 0.05 / statistics.independent_size(weights), min(2 / effective, 0.02)
+    tails = np.geomspace(few, 0.02, 8)
+    levels = np.r_[unseen, tails, np.linspace(0.03, 0.97, 49), 1 - tails[::-1], 1 - unseen]
+    quantiles = statistics.smooth_quantiles(values, weights, levels)
     if len(np.unique(quantiles)) < 8:
         raise UntrustedError("The samples of Σ take too few different values for a curve. Save more digits.")
+    median = quantiles[len(quantiles) // 2]
+    lower, upper = _end(*quantiles[:2], median, prior), _end(*quantiles[:-3:-1], median, prior)
+    stray = (values < 2 * lower - median) | (values > 2 * upper - median)
+    weights = np.where(stray, 0, weights) / weights[~stray].sum()
     nodes = np.unique(np.r_[np.linspace(lower, upper, 141), quantiles[1:-1]])
     nodes = nodes[np.r_[True, np.diff(nodes) > 1e-9 * (upper - lower)]]
     position = np.interp(values, nodes, np.arange(len(nodes)))
@@ -90,6 +95,14 @@ def binned(values: Array, weights: Array, prior: Prior, *, independent: bool) ->
     width = math.sqrt(weights @ (values - centre) ** 2)
     masses = np.maximum(masses, 1e-12 * masses.max())
     return Binned(nodes, batches.reshape(-1, len(nodes)), masses, prior, effective, centre, width)
+
+
+def _end(outermost: float, next_in: float, median: float, prior: Prior) -> float:
+    """One spacing past the outermost sample, which would otherwise turn the curve up. A stray one is left out."""
+    if abs(outermost - next_in) > 3 * abs(next_in - median) > 0:
+        outermost = next_in + (next_in - median) / 3
+    end = float(np.clip(2 * outermost - next_in, min(prior.lower, outermost), max(prior.upper, outermost)))
+    return end if prior.mass_between(*sorted([end, outermost])) > 0 else outermost
 
 
 def fit(data: Binned, basis: Array, precisions: Array, start: Array | None = None) -> Fit:
@@ -167,7 +180,7 @@ class Estimate:
 def spline(data: Binned) -> Estimate:
     sums = _reach(data)
     x, nodes = data.standard(sums), data.standard(data.nodes)
-    by_mass = np.interp(np.linspace(0, 1, 13)[1:-1], np.cumsum(data.shares), nodes)
+    by_mass = np.interp(np.r_[np.linspace(0, 1, 13)[1:-1], 0.97, 0.99], np.cumsum(data.shares), nodes)
     beyond = np.array([0.25, 0.75, 1.5, 3, 6])
     knots = np.sort(
         np.r_[nodes[0] - beyond, np.linspace(nodes[0], nodes[-1], 18), by_mass, nodes[-1] + beyond]
@@ -183,6 +196,12 @@ def spline(data: Binned) -> Estimate:
         if fits[-1].score < max(other.score for other in fits) - 3:
             break
     best = max(fits, key=lambda candidate: candidate.score)
+    # Kolmogorov's distance: noise stays well under this, and a spike or a comb of values does not.
+    if np.abs(np.cumsum(best.shares - data.shares)).max() > 0.01 + 2.5 / math.sqrt(data.effective):
+        raise UntrustedError(
+            "The samples of Σ are too spiky for a smooth L(Σ). Check --mass-prior, save more digits, or "
+            "run the chain longer."
+        )
     estimate = Estimate(data, sums, basis @ best.coefficients, best.modes @ basis.T).normalised()
     lower, upper = (_wall(estimate, side) for side in estimate.sides())
     return replace(estimate, walls=(lower, upper))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nuodds.chains.burn_in import automatic_burn_in
-from nuodds.chains.chain import Chain
+from nuodds.chains.chain import LARGEST_VALUE, Chain, place
 from nuodds.chains.in_memory import run_of
 from nuodds.chains.mass_column import MassColumn, column_named, find_mass_column
 from nuodds.chains.names import MASS_SUM, canonical
@@ -77,7 +77,7 @@ def prepare(run: Run, options: ChainOptions) -> Chain:
     if "ln_p" in series:
         for row in kept[~np.isfinite(series["ln_p"])][:1]:
             raise InputError(
-                f"{_place(run, file_rows, row)}: the probability is not finite. Delete that line."
+                f"{place(run, file_rows, row)}: the probability is not finite. Delete that line."
             )
         if run.temperature != 1:
             weights = weights * np.exp((series["ln_p"] - series["ln_p"].max()) * (1 - 1 / run.temperature))
@@ -141,14 +141,14 @@ def _scan(run: Run, part: Rows, names: dict[str, str]) -> Array:
             if name in needed:
                 raise InputError(f"{fault}. Mend or delete that line.")
             part.notes.append(f"{fault}; that column is not used.")
+    if "mass" in names:
+        for row in np.flatnonzero(
+            (abs(table[:, list(names).index("mass")]) > LARGEST_VALUE) & (weights > least)
+        )[:1]:
+            raise InputError(f"{part.place(row)}: {names['mass']} is too large. Mend or delete that line.")
     if not len(table):
         part.notes.append(f"Left out {part.label}, which has no rows.")
     return table
-
-
-def _place(run: Run, file_rows: list[int], row: int) -> str:
-    file = int(np.searchsorted(np.cumsum(file_rows), row, side="right"))
-    return run.parts[file].place(row - sum(file_rows[:file]))
 
 
 def _recognise_sorted_rows(
@@ -217,6 +217,6 @@ def _refuse_mass_outside_prior(chain: Chain) -> None:
     slack = 1e-4 * np.abs(chain.mass).max()
     for sample in np.flatnonzero((chain.mass < prior.lower - slack) | (chain.mass > prior.upper + slack))[:1]:
         raise InputError(
-            f"{_place(chain.run, chain.file_rows, chain.kept[sample])}: Σ = {chain.mass[sample]:.4g} eV is outside "
+            f"{place(chain.run, chain.file_rows, chain.kept[sample])}: Σ = {chain.mass[sample]:.4g} eV is outside "
             f"its prior, {prior} eV. Mend that line, or give the right range with --prior-range mnu=LO,HI."
         )

@@ -83,6 +83,9 @@ def _times_column(chain: Chain, used: Array, prior: Prior, column: str) -> Prior
 
 
 def _tabulated(sums: Array, below: Array, form: str, volume: float) -> Prior:
-    """A prior whose integral is known only between the least and the greatest sample."""
+    """A prior whose integral is known at the samples, and is taken to go on straight above them."""
+    span = sums[-1] - sums[0]
+    last_tenth = below[-1] - np.interp(sums[-1] - span / 10, sums, below)
+    sums, below = np.r_[sums, sums[-1] + span], np.r_[below, below[-1] + 10 * last_tenth]
     lower = 0.0 if sums[0] >= 0 else -math.inf
     return Prior(lower, math.inf, form, lambda values: np.interp(values, sums, below), volume)

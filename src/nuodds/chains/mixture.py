@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nuodds.chains.average_result import Constraint
-from nuodds.chains.statistics import smoothed_density
+from nuodds.chains.statistics import smoothed_density, weighted_picks
 from nuodds.results import Array, Curve, curve, weighted_quantiles
 
 _BINS = 4096
@@ -65,8 +65,9 @@ class Mixture:
             self._means[i] = mean = weights @ values
             self._variances[i] = weights @ (values - mean) ** 2
             # Nested samples reach the prior's edges with no weight, and would waste the bins.
-            reach = 12 * math.sqrt(self._variances[i])
-            lower, upper = max(values.min(), mean - reach), min(values.max(), mean + reach)
+            least, most = np.quantile(values[weighted_picks(weights, 500)], [0.01, 0.99])
+            reach = 3 * (most - least) or math.inf
+            lower, upper = max(values.min(), least - reach), min(values.max(), most + reach)
             bins = np.clip((values - lower) * (_BINS / (upper - lower)), 0, _BINS - 1).astype(int)
             below = np.r_[0, np.cumsum(np.bincount(bins, weights, _BINS))]
             histograms[i] = np.linspace(lower, upper, _BINS + 1), below

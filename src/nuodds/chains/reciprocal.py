@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nuodds.chains.polynomial import Polynomial
-from nuodds.chains.statistics import error_of_mean, smooth_quantiles
+from nuodds.chains.statistics import error_of_mean, independent_size, smooth_quantiles, weighted_picks
 from nuodds.errors import UntrustedError
 from nuodds.results import Array
 
 _TRAINING_ROWS = 8000
 _TEST_ROWS = 25_000
 _DRAWS = 20_000
+_USEFUL_DRAWS = 10_000
 _MOST_PARAMETERS = 70
 _MOST_HIDDEN_WALLS = 3
 _LARGEST_ERROR = 0.5
@@ -89,7 +90,7 @@ class _Target:
         self._unmix = np.linalg.inv(mix).astype(np.float32)
         self._breadth = 1 + 0.5 / dimensions
         self._ln_norm = np.log(np.diag(factor) * self._breadth * math.sqrt(2 * math.pi)).sum()
-        picks = _picks(weights, _TRAINING_ROWS)
+        picks = weighted_picks(weights, _TRAINING_ROWS)
         moved = np.r_[True, (points[picks[1:]] != points[picks[:-1]]).any(axis=1)]
         weights = np.diff(np.r_[np.flatnonzero(moved), len(picks)]) / len(picks)
         points, ln_p = points[picks[moved]], ln_p[picks[moved]]
@@ -114,17 +115,21 @@ class _Target:
             trained.ln_g[trained.ln_g >= self._level], weights[trained.ln_g >= self._level], 0.5
         )
 
-        draws = random.standard_normal((_DRAWS, dimensions), np.float32)
-        draws *= self._breadth
-        self._drawn = self._values(draws, draws @ mix.astype(np.float32))
+        self._mix = mix.astype(np.float32)
+        self._drawn = self._draw(random)
         self._cut_at_hidden_walls(trained.white, weights * self._ratios(trained, ln_p), random)
+        # A curved posterior wastes draws. More are cheap in few dimensions.
+        for _ in range(3 if dimensions <= 15 else 0):
+            if not (drawn := self._drawn_ratios()).any() or independent_size(drawn) > _USEFUL_DRAWS:
+                break
+            self._drawn = _Values(*map(np.concatenate, zip(self._drawn, self._draw(random), strict=True)))
 
     def estimate(self, points: Array, ln_p: Array, weights: Array, independent: bool) -> tuple[float, ...]:
         """ln Z and its error; then ln Z from the core less that from the outskirts, and its error."""
         values, weights = self._values(*self._coordinates(points)), weights / weights.sum()
         ratios, drawn = self._ratios(values, ln_p), self._drawn_ratios()
         sides = (
-            (drawn, np.full(_DRAWS, 1 / _DRAWS), self._drawn.ln_g > self._core, True),
+            (drawn, np.full(len(drawn), 1 / len(drawn)), self._drawn.ln_g > self._core, True),
             (ratios, weights, values.ln_g > self._core, independent),
         )
         found = []
@@ -140,6 +145,11 @@ class _Target:
         (ln_integral, tilt_drawn, *drawn_errors), (ln_mean, tilt_seen, *seen_errors) = found
         error, tilt_error = np.hypot(drawn_errors, seen_errors)
         return ln_integral + self._ln_norm - ln_mean, error, tilt_drawn - tilt_seen, tilt_error
+
+    def _draw(self, random: np.random.Generator) -> _Values:
+        white = random.standard_normal((_DRAWS, len(self._mix)), np.float32)
+        white *= self._breadth
+        return self._values(white, white @ self._mix)
 
     def _coordinates(self, points: Array) -> tuple[Array, Array]:
         """Whitened, and merely standardised. Single precision is ample once they are centred."""
@@ -170,7 +180,7 @@ class _Target:
             drawn = self._drawn_ratios()
             if not (drawn.any() and weights.any()):
                 return
-            draws = self._drawn.white[_picks(drawn, 3000)].astype(float)
+            draws = self._drawn.white[weighted_picks(drawn, 3000)].astype(float)
             direction = draws.mean(axis=0) - weights @ white / weights.sum()
             if np.mean(draws @ direction > _quantile(white @ direction, weights, 0.99)) < 0.02:
                 return
@@ -187,11 +197,6 @@ def _emptiest_direction(direction: Array, samples: Array, draws: Array, random: 
         beyond = trials @ draws.T > (trials @ samples.T).max(axis=1, keepdims=True)
         direction = trials[beyond.sum(axis=1).argmax()]
     return direction
-
-
-def _picks(weights: Array, count: int) -> Array:
-    """Rows in proportion to their weights. An irrational offset keeps picks off the boundaries between rows."""
-    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 1 / math.pi) / count * weights.sum())
 
 
 def _quantile(values: Array, weights: Array, level: float) -> float:

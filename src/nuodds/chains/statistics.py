@@ -69,6 +69,11 @@ def smooth_quantiles(values: Array, weights: Array, levels: Array) -> Array:
     return np.interp(levels, np.cumsum(weights[order]), values[order])
 
 
+def weighted_picks(weights: Array, count: int) -> Array:
+    """Rows in proportion to their weights. An irrational offset keeps picks off the boundaries between rows."""
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 1 / np.pi) / count * weights.sum())
+
+
 def smoothed_density(edges: Array, masses: Array, effective: float) -> tuple[Array, Array]:
     """A histogram as a curve to draw, by local straight lines, which do not sag at a wall."""
     centres, step = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]

@@ -6,6 +6,7 @@ A reader defines
 - `recognises(root) -> bool` and `read(root) -> Run`.
 """
 
+import os
 import pkgutil
 import re
 from functools import cache
@@ -23,8 +24,10 @@ _Found = tuple[ModuleType, str]
 
 def read_runs(source: PathLike) -> list[Run]:
     """The run that a root or one of its files names, or every run in a folder."""
+    if not str(source):
+        raise InputError("The chain's name is empty. Give its root, a file or its folder.")
     try:
-        path = Path(source).expanduser()
+        path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises for an unknown user)
         found = [(reader, str(path)) for reader in _readers() if path.name and reader.recognises(str(path))][
             :1
         ]
