@@ -56,16 +56,16 @@ def test_a_short_run_of_the_example(example, tmp_path):
     def first_peak(_self):
         return -(((_self.provider.get_Cl(ell_factor=True)["tt"][220] - 5730) / 300) ** 2) / 2
 
-    info = example("camb")
+    info = example("camb") | {"output": str(tmp_path / "camb")}
     info["likelihood"] = {
         "nuodds.cobaya.Ordering": info["likelihood"]["nuodds.cobaya.Ordering"],
         "peak": {"external": first_peak, "requires": {"Cl": {"tt": 300}}},
     }
-    coarse = {"lens_potential_accuracy": 0, "AccuracyBoost": 0.5, "lAccuracyBoost": 0.5, "kmax": 0.5}
+    coarse = {"lens_potential_accuracy": 0, "AccuracyBoost": 0.5, "lAccuracyBoost": 0.5}
     info["theory"]["nuodds.cobaya.CAMB"] = {"path": "global", "stop_at_error": True, "extra_args": coarse}
-    info["sampler"] = {"mcmc": {"max_samples": 4, "seed": 2, "measure_speeds": False, "oversample_power": 0}}
-    rows = cobaya.run(info | {"output": str(tmp_path / "camb")})[1].samples().data
-    assert len(rows) == 4
+    info["sampler"] = {"mcmc": {"max_samples": 3, "seed": 2, "measure_speeds": False, "oversample_power": 0}}
+    rows = cobaya.run(info)[1].samples().data
+    assert len(rows) == 3
     assert (rows["chi2__peak"] < 1).all()
     assert rows["sigma8"].between(0.75, 0.85).all()
     for _, row in rows.iterrows():
@@ -73,3 +73,11 @@ def test_a_short_run_of_the_example(example, tmp_path):
         del point["H0"]
         assert row["H0"] == pytest.approx(100 * solve_background(point, 1).h[0], rel=2e-4)
     assert np.array_equal(rows["m3"] > rows["m1"], rows["ordering"] > 0)
+
+    # Post-processing takes the masses from the chain's columns.
+    def hubble(_self):
+        return -_self.provider.get_Hubble(0)[0] / 2
+
+    added = {"likelihood": {"hubble": {"external": hubble, "requires": {"Hubble": {"z": [0]}}}}}
+    rows = cobaya.post(info | {"post": {"suffix": "hubble", "add": added}})[1].samples()[0].data
+    np.testing.assert_allclose(rows["chi2__hubble"], rows["H0"], rtol=1e-4)

@@ -67,7 +67,7 @@ def test_a_likelihood_too_sharp_for_the_emulator_fails_the_run(planck_point):
             model.logpost([0.966])
 
 
-def test_the_offline_example_runs_and_resumes(example, tmp_path, caplog):
+def test_the_offline_example_runs_resumes_and_is_reweighted(example, tmp_path, caplog):
     info = example("emulator") | {"output": str(tmp_path / "chain")}
     info["sampler"]["mcmc"] |= {"max_samples": 30, "seed": 1}
     cobaya.run(info)
@@ -77,6 +77,13 @@ def test_the_offline_example_runs_and_resumes(example, tmp_path, caplog):
     assert rows["H0"].between(66, 70).all()
     assert set(np.sign(rows["ordering"])) == {-1, 1}
     assert "No edge cuts the posterior" in caplog.text
+
+    again = {
+        "likelihood": {"again": {"class": "nuodds.cobaya.Data"} | info["likelihood"]["nuodds.cobaya.Data"]}
+    }
+    post = {"output": info["output"], "post": {"suffix": "again", "skip": 490, "add": again}}
+    rows = cobaya.post(post)[1].samples()[0].data
+    np.testing.assert_allclose(rows["chi2__again"], rows["chi2__nuodds.cobaya.Data"], atol=0.01)
 
 
 @pytest.mark.parametrize(

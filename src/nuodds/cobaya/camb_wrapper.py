@@ -41,8 +41,8 @@ class CAMB(camb.CAMB):
                     )
 
     def set(self, params_values_dict: dict[str, Any], state: dict[str, Any]) -> Any:
-        values = dict(params_values_dict)
-        masses = [values.pop(name) for name in DISTINCT_MASSES]
+        values = {name: value for name, value in params_values_dict.items() if name not in DISTINCT_MASSES}
+        masses = self.provider.get_param(DISTINCT_MASSES)
         if min(masses) < 0:
             return False
         # H0 follows from the angle only once the masses are split.

@@ -1,4 +1,4 @@
-"""Our errors as Cobaya's, which it prints without a traceback and never mistakes for a zero likelihood."""
+"""Our errors as Cobaya's, which it logs and never mistakes for a zero likelihood."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

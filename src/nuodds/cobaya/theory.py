@@ -105,6 +105,8 @@ class Emulator(Theory):
             raise LoggedError(self.log, "%s %s", found[1], REMEDY)
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
+        # In post-processing the masses are columns of the chain, which Cobaya does not pass in.
+        values |= {name: self.provider.get_param(name) for name in self.get_requirements()}
         point = self._defaults | our_values(values)
         if min(point.get(name, 0) for name in DISTINCT_MASSES) < 0 or not self._watch.admits(point):
             return False
