@@ -145,6 +145,7 @@ def test_one_column_needs_its_range_and_nothing_else():
     ("extra", "sampled", "reason"),
     [
         ({}, None, "--sampled"),
+        ({"sign": np.resize([-1, 1], 3000)}, "mnu,x1,x2,sign", "only a few values"),
         ({"twice": 2 * samples().points[:, 1]}, "mnu,x1,x2,twice", "depend on one another"),
         ({"logpost": 2 * samples().ln_posterior}, "mnu,x1,x2", "not that of the sampled columns"),
     ],

@@ -87,6 +87,11 @@ def test_error_bars_cover_autocorrelated_chains():
     assert 0.55 < np.mean(covered) < 0.92
 
 
+def test_the_true_shape_fits_importance_samples():
+    sums = np.random.default_rng(0).uniform(0, 0.25, 30_000)
+    assert nuodds.chain((sums, likelihood(sums)), prior="hs").chains[0].shapes["gaussian"].p_value > 0.01
+
+
 def test_a_thin_tail_gives_a_bound_that_holds():
     truth = MassLikelihood.from_gaussian(0, 0.015)
     odds = nuodds.odds(chain=abs(np.random.default_rng(0).normal(0, 0.015, 3000)), prior="hs").priors["hs"]

@@ -79,7 +79,7 @@ def binned(values: Array, weights: Array, prior: Prior, *, independent: bool) ->
     if len(np.unique(quantiles)) < 8:
         raise UntrustedError("The samples of Σ take too few different values for a curve. Save more digits.")
     median = quantiles[len(quantiles) // 2]
-    lower, upper = _end(*quantiles[:2], median, prior), _end(*quantiles[:-3:-1], median, prior)
+    lower, upper = (_end(quantiles[i], quantiles[j], median, prior) for i, j in ((0, 1), (-1, -2)))
     stray = (values < 2 * lower - median) | (values > 2 * upper - median)
     weights = np.where(stray, 0, weights) / weights[~stray].sum()
     nodes = np.unique(np.r_[np.linspace(lower, upper, 141), quantiles[1:-1]])

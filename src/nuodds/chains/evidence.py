@@ -15,6 +15,7 @@ from nuodds.results import Array
 METHODS = ("auto", "samples", "nearest-neighbour", "none")
 
 _PRIOR_CHI2 = "chi2_prior"
+_FEWEST_VALUES = 20
 _PRIOR_DRAWS = 40_000
 
 
@@ -54,6 +55,11 @@ def evidence_of(chain: Chain, method: str = "auto", seed: int = 0) -> Evidence:
     )
     if not names:
         raise UntrustedError("None of its sampled columns varies.")
+    for name, column in zip(names, points.T, strict=True):
+        if len(np.unique(column)) < _FEWEST_VALUES:
+            raise UntrustedError(
+                f"{name} takes only a few values, and the estimate needs continuous parameters."
+            )
     ln_volume, volume_error = (
         _ln_prior_volume(chain, names, points, seed) if run.stored == "likelihood" else (0, 0)
     )

@@ -30,8 +30,8 @@ class ShapeFit(Record, frozen=True, kw_only=True):
 
 
 def describe(data: Binned, form: str) -> ShapeFit:
-    result, _ = _fit_form(data, form, data.nodes)
-    chi2, freedom = _goodness(data, result)
+    result, basis = _fit_form(data, form, data.nodes)
+    chi2, freedom = _goodness(data, result, basis)
     # Wilson and Hilferty's cube root makes χ² nearly normal.
     sigmas = ((chi2 / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / math.sqrt(2 / (9 * freedom))
     quality = ShapeFit(chi2=chi2, degrees_of_freedom=freedom, p_value=math.erfc(sigmas / math.sqrt(2)) / 2)
@@ -74,13 +74,17 @@ def _fit_form(data: Binned, form: str, sums: Array) -> tuple[Fit, Array]:
     return fit(data, at_nodes, np.full(at_nodes.shape[1], 1e-9)), basis(sums)
 
 
-def _goodness(data: Binned, result: Fit) -> tuple[float, int]:
-    """χ² of the cumulative distribution at a few quantiles, with their covariance from the batches."""
+def _goodness(data: Binned, result: Fit, basis: Array) -> tuple[float, int]:
+    """The least χ² of the cumulative distribution at a few quantiles, with their covariance from the batches."""
     batches = len(data.batches)
     levels = _LEVELS[(1 - _LEVELS) * data.effective >= 10][-max(batches // 3, 4) :]
     cuts = np.unique(np.searchsorted(np.cumsum(data.shares), levels))
     residuals = np.cumsum(data.shares - result.shares)[cuts]
     noise = np.cumsum(data.noise, axis=1)[:, cuts]
     unbiased = (batches - len(cuts) - 2) / (batches - 1)
-    chi2 = unbiased * residuals @ np.linalg.lstsq(noise.T @ noise, residuals)[0]
+    inverse = np.linalg.pinv(noise.T @ noise)
+    # Weighted samples can fix the tail far better than the fit's own parameters, so let those move.
+    slopes = np.cumsum(result.shares[:, None] * (basis - result.shares @ basis), axis=0)[cuts]
+    residuals -= slopes @ np.linalg.lstsq(slopes.T @ inverse @ slopes, slopes.T @ inverse @ residuals)[0]
+    chi2 = unbiased * residuals @ inverse @ residuals
     return max(float(chi2), 0.0), max(len(cuts) - len(result.coefficients), 1)
