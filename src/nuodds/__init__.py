@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nuodds.api.odds import odds
     from nuodds.api.train import train
     from nuodds.mass_likelihood import MassLikelihood
+    from nuodds.output import figures as plot
     from nuodds.output.report import report
     from nuodds.papers.reproduce import reproduce
 
@@ -38,6 +39,7 @@ __all__ = [
     "load",
     "masses",
     "odds",
+    "plot",
     "report",
     "reproduce",
     "train",
@@ -54,6 +56,8 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that a command pays only for what it runs.
     if name not in __all__:
         raise AttributeError(f"module 'nuodds' has no attribute {name!r}")
+    if name == "plot":
+        return import_module("nuodds.output.figures")
     return getattr(import_module(f"nuodds.{_OUTSIDE_API.get(name, f'api.{name}')}"), name)
 
 

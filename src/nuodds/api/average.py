@@ -7,7 +7,8 @@ from typing import Any, Unpack
 from msgspec import structs
 
 from nuodds.api.chain import Options, chains_in, described, odds_or_reason
-from nuodds.api.inputs import given, provenance
+from nuodds.api.grid import GridOptions, models_from_fits
+from nuodds.api.inputs import ChainOptions, given, part, provenance
 from nuodds.chains.average import DI_VALENTINO_2022, ModelPriors, marginalise
 from nuodds.chains.average_result import AverageResult
 from nuodds.chains.evidence import checked_method, evidence_of
@@ -18,6 +19,10 @@ from nuodds.ordering.model import several
 from nuodds.progress import Progress, silent
 
 
+class AverageOptions(Options, GridOptions, total=False):
+    pass
+
+
 def average(
     *roots: Any,
     model_prior: ModelPriors | None = None,
@@ -26,19 +31,29 @@ def average(
     evidence: str = "auto",
     seed: int = 0,
     progress: Progress = silent,
-    **options: Unpack[Options],
+    **options: Unpack[AverageOptions],
 ) -> AverageResult:
     """Model probabilities, and posteriors, R(Σ) and ordering odds marginalised over the models.
 
     Each root is one model's chain on the same data, in any form that `chain` takes, and `chain`'s options
     apply. `model_prior` gives weights by name or in order (default: equal). `parameter` adds to what is
     tabulated. `same_data` overrules files that name different likelihoods.
+
+    With `data` in place of roots, `models` (sets by name, or lists such as "mnu+w+wa") are fitted here, with
+    `fit`'s options, on `workers` processes or an `executor`. A killed run resumes.
     """
-    chosen, parameters = given(options, Options), several(parameter)
+    chosen, parameters = given(options, AverageOptions), several(parameter)
     model_prior = model_prior if isinstance(model_prior, Mapping) else several(model_prior)
-    models, references = _models_from_chains(
-        roots, chosen, parameters, checked_method(evidence), seed, progress
-    )
+    if "data" in chosen:
+        _refuse_options(
+            ["a chain"] * len(roots) + list(part(chosen, ChainOptions)), "does not go with --data"
+        )
+        models, references = models_from_fits(chosen, seed, progress)
+    else:
+        _refuse_options(list(part(chosen, GridOptions)), "needs --data, which names what to fit")
+        models, references = _models_from_chains(
+            roots, chosen, parameters, checked_method(evidence), seed, progress
+        )
     own: dict[str, Any] = {
         "model_prior": model_prior,
         "parameter": parameters,
@@ -46,6 +61,9 @@ def average(
         "seed": seed,
     }
     recorded = {"roots": described(roots), "evidence": evidence, **own, **chosen}
+    recorded = {
+        key: value for key, value in recorded.items() if key not in ("executor", "workers", "checkpoint")
+    }
     result = marginalise(models, provenance("average", recorded, [DI_VALENTINO_2022, *references]), **own)
     return with_odds(result, chosen)
 
@@ -58,6 +76,14 @@ def with_odds(result: AverageResult, options: Mapping[str, Any]) -> AverageResul
     references = dict.fromkeys([*result.provenance.references, *(odds.provenance.references if odds else ())])
     cited = structs.replace(result.provenance, references=tuple(references))
     return structs.replace(result, odds=odds, reasons=result.reasons | reasons, provenance=cited)
+
+
+def _refuse_options(names: list[str], reason: str) -> None:
+    if names:
+        first = names[0] if " " in names[0] else f"--{names[0].replace('_', '-')}"
+        raise InputError(
+            f"Models come from chains or from fits, and {first} {reason}. Choose one of the two."
+        )
 
 
 def _models_from_chains(

@@ -28,7 +28,7 @@ from nuodds.mass_likelihood import MassLikelihood
 from nuodds.ordering.lightest import lightest_mass_model
 from nuodds.ordering.model import build_model, several
 from nuodds.ordering.odds_result import OddsResult
-from nuodds.ordering.posterior import DEFAULT_SEED, random_numbers
+from nuodds.ordering.posterior import random_numbers
 from nuodds.ordering.priors import DEFAULT_PRIOR
 from nuodds.ordering.tension import FELDMAN_COUSINS
 from nuodds.ordering.wording import ln_quoted
@@ -59,7 +59,7 @@ class Fitting:
             options, "effective_samples", DEFAULT_EFFECTIVE_SAMPLES, 500, 2_000_000
         )
         self.checks = whole_number(options, "verify", 0, 0, 10_000)
-        self.seed = options.get("seed", DEFAULT_SEED)
+        self.seed = options.get("seed", 0)
         self.rng = random_numbers(self.seed)
         if options.get("profile") and "mnu" not in self.model.priors:
             raise InputError("A profile varies Σ, which is fixed here. Drop --profile or --fix mnu.")

@@ -4,17 +4,18 @@ from typer import Argument, Option
 
 from nuodds.api.average import average
 from nuodds.cli.chain_options import EvidenceMethod, reader_options
+from nuodds.cli.fit_options import data_options, engine_options, grid_options, parameter_options
 from nuodds.cli.options import Names, Seed, model_options, with_options
 from nuodds.cli.show import delivered, progress_display
 from nuodds.results import Result
 
 
 @delivered
-@with_options(reader_options, model_options)
+@with_options(data_options, grid_options, parameter_options, engine_options, reader_options, model_options)
 def command(
     roots: Annotated[
-        list[str], Argument(metavar="ROOT...", help="One chain for each model, or their folder.")
-    ],
+        Names, Argument(metavar="[ROOT...]", help="One chain for each model, or their folder.")
+    ] = None,
     model_prior: Annotated[
         Names, Option(metavar="NAME=WEIGHT", help="A model's prior weight. Repeats. [default: 1 each]")
     ] = None,
@@ -27,10 +28,10 @@ def command(
     seed: Seed = 0,
     **options: Any,
 ) -> Result:
-    """Limits, R functions and ordering odds, marginalised over cosmological models."""
+    """Limits, R functions and ordering odds, marginalised over cosmological models: chains, or fits to --data."""
     with progress_display() as progress:
         return average(
-            *roots,
+            *roots or (),
             model_prior=model_prior,
             parameter=parameter,
             same_data=same_data,

@@ -6,6 +6,8 @@ from typer import Option
 
 from nuodds.cli.options import Names
 
+_EffectiveSamples = Annotated[int | None, Option(metavar="N", help="Of each fit. [default: 20000]")]
+
 
 def data_options(
     data: Annotated[
@@ -57,11 +59,21 @@ def survey_options(
 def engine_options(
     emulator: Annotated[str | None, Option(metavar="FILE", help="An emulator from `nuodds train`.")] = None,
     workers: Annotated[int | None, Option(help="Local processes. [default: one for each core]")] = None,
-    seed: Annotated[
-        int | None, Option(min=0, help="Seed of the random numbers; the default is fixed.")
-    ] = None,
 ) -> None:
     """What computes."""
+
+
+def grid_options(
+    models: Annotated[
+        Names,
+        Option(metavar="SET|A+B", help="A set (`nuodds list models`), or one model such as mnu+w. Repeats."),
+    ] = None,
+    effective_samples: _EffectiveSamples = None,
+    checkpoint: Annotated[
+        str | None, Option(metavar="FOLDER", help="Keep and reuse finished fits here.")
+    ] = None,
+) -> None:
+    """A set of fits."""
 
 
 def fit_options(
@@ -69,7 +81,7 @@ def fit_options(
         str | None,
         Option(metavar="SCHEME", help="degenerate, normal, inverted or either. [default: degenerate]"),
     ] = None,
-    effective_samples: Annotated[int | None, Option(metavar="N", help="[default: 20000]")] = None,
+    effective_samples: _EffectiveSamples = None,
     profile: Annotated[bool | None, Option("--profile", help="Add the profile likelihood of Σ.")] = None,
     verify: Annotated[
         int | None, Option(metavar="N", help="Check N samples against CAMB and the raw likelihoods.")

@@ -4,7 +4,7 @@ from typer import Option
 
 from nuodds.api.forecast import forecast
 from nuodds.cli.fit_options import engine_options, fit_options, parameter_options, survey_options
-from nuodds.cli.options import model_options, with_options
+from nuodds.cli.options import Seed, model_options, with_options
 from nuodds.cli.show import delivered, progress_display
 from nuodds.results import Result
 
@@ -13,8 +13,9 @@ from nuodds.results import Result
 @with_options(survey_options, parameter_options, fit_options, engine_options, model_options)
 def command(
     scan: Annotated[bool, Option("--scan", help="Add the expected odds against the true Σ.")] = False,
+    seed: Seed = 0,
     **options: Any,
 ) -> Result:
     """Fit mock data from planned surveys, then give the odds."""
     with progress_display() as progress:
-        return forecast(scan=scan, progress=progress, **options)
+        return forecast(scan=scan, seed=seed, progress=progress, **options)

@@ -4,7 +4,7 @@ from typer import Option
 
 from nuodds.api.train import train
 from nuodds.cli.fit_options import data_options, engine_options, parameter_options, survey_options
-from nuodds.cli.options import with_options
+from nuodds.cli.options import Seed, with_options
 from nuodds.cli.show import delivered, progress_display
 from nuodds.results import Result
 
@@ -20,8 +20,11 @@ def command(
         int | None, Option(metavar="N", help="Runs of CAMB. [default: 1400, or 90 to extend]")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
+    seed: Seed = 0,
     **options: Any,
 ) -> Result:
     """Build an emulator from CAMB, or extend one over a posterior. Run it again to resume."""
     with progress_display() as progress:
-        return train(output, extend=extend, calls=calls, overwrite=overwrite, progress=progress, **options)
+        return train(
+            output, extend=extend, calls=calls, overwrite=overwrite, seed=seed, progress=progress, **options
+        )

@@ -42,6 +42,8 @@ def features(point: Point, background: Background, helium_fit: Array) -> dict[st
         early = cold_fraction(3.5 * mass / _STERILE_COLD_AT_EQUALITY)
         cold = cold + density * early
         found["sterile"] = density * (1 - early) / 0.003
+        # The non-linear model counts all of it as neutrinos, however cold.
+        found["sterile density"], found["sterile mass"] = density / 0.004, np.log1p(mass / 0.3) / 2
         for half_cold in _STERILE_HALF_COLD_MASSES:
             found[f"sterile {half_cold} eV"] = (
                 density * (cold_fraction(3.5 * mass / half_cold) - early) / 0.002
