@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from measure import show
 
 from nuodds.chains.average import marginalise
 from nuodds.chains.models import SampledModel
@@ -58,5 +59,4 @@ def run() -> list[dict]:
 
 
 if __name__ == "__main__":
-    for row in run():
-        print(row)
+    show(run())

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from measure import show
 
 import nuodds
 
@@ -42,5 +43,4 @@ def run(chains=100) -> list[dict]:
 
 
 if __name__ == "__main__":
-    for row in run():
-        print(row)
+    show(run())

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from measure import show
 
 import nuodds
 from nuodds.chains.evidence import evidence_of
@@ -85,5 +86,4 @@ def run() -> list[dict]:
 
 
 if __name__ == "__main__":
-    for row in run():
-        print(row)
+    show(run())

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from measure import show
 
 SIZES = {"10 MB": 1e7, "1 GB": 1e9}
 COLUMNS, SAMPLED, FILES = 100, 28, 4
@@ -89,5 +90,4 @@ def run(sizes=SIZES) -> list[dict]:
 
 
 if __name__ == "__main__":
-    for row in run({label: SIZES[label] for label in sys.argv[1:] or SIZES}):
-        print(row)
+    show(run({label: SIZES[label] for label in sys.argv[1:] or SIZES}))

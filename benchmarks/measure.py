@@ -5,10 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 
-def row(feature: str, ours: float, peer: float, target: float | str) -> dict:
+def row(feature: str, ours: float, peer: float, target: float | str | None) -> dict:
+    """`ratio` is ours over the peer's, and `target` the most that it may be."""
     return {"feature": feature, "ours": ours, "peer": peer, "ratio": ours / peer, "target": target}
 
 
@@ -43,7 +44,9 @@ def process(*arguments: str, repeats: int = 3) -> tuple[float, float]:
     return min(run[0] for run in runs), max(run[1] for run in runs)
 
 
-def show(rows: Iterable[dict]) -> None:
-    for one in rows:
-        numbers = (f"{value:.3g}" if isinstance(value, float) else str(value) for value in one.values())
-        print("| " + " | ".join(numbers) + " |", flush=True)
+def show(rows: list[dict]) -> None:
+    lines = [list(rows[0]), ["---"] * len(rows[0])]
+    lines += [
+        [f"{value:.3g}" if isinstance(value, float) else str(value) for value in one.values()] for one in rows
+    ]
+    print("\n".join("| " + " | ".join(line) + " |" for line in lines), flush=True)

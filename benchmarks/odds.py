@@ -1,15 +1,14 @@
 """Speed and memory of the commands on published inputs: `python benchmarks/odds.py [--quick]`.
 
-Times are CPU seconds. `--quick` leaves out nautilus, which takes minutes.
+Whole processes are timed by the clock, and the rest in CPU seconds. `--quick` leaves out nautilus, which takes minutes.
 """
 
 import math
-import os
-import subprocess
 import sys
 import time
 
 import numpy as np
+from measure import process, row, show
 
 import nuodds
 from nuodds.catalogue.cosmology import load_cosmology
@@ -55,24 +54,6 @@ def nautilus_odds() -> tuple[float, float]:
     return time.process_time() - start, ln_evidence[0] - ln_evidence[1] + fit.delta_chi2 / 2
 
 
-def process(*arguments: str) -> tuple[float, float]:
-    """Seconds and peak megabytes of a whole Python process, at the best of three."""
-    usages = []
-    for _ in range(3):
-        child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = status
-        if status:
-            raise RuntimeError(f"{arguments} failed")
-        usages.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
-    return min(usages)
-
-
-def row(feature: str, ours: float, peer: float, target: float | None) -> dict:
-    """`ratio` is ours over the peer's, and `target` the most that it may be."""
-    return {"feature": feature, "ours": ours, "peer": peer, "ratio": ours / peer, "target": target}
-
-
 def run(quick: bool = False) -> list[dict]:
     bare = process("-c", "import numpy")[0]
     seconds, megabytes = process("-m", "nuodds", "odds")
@@ -93,9 +74,4 @@ def run(quick: bool = False) -> list[dict]:
 
 
 if __name__ == "__main__":
-    for result in run(quick="--quick" in sys.argv):
-        print(
-            "{feature:48} ours {ours:<9.3g} peer {peer:<9.3g} ratio {ratio:<9.3g} target {target}".format(
-                **result
-            )
-        )
+    show(run(quick="--quick" in sys.argv))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nuodds.cosmology.background import solve_background
+from nuodds.cosmology.background import MASS_PER_DENSITY, solve_background
 from nuodds.cosmology.parameters import DISTINCT_MASSES, PARAMETERS, Point
 from nuodds.cosmology.theory import GROWTH_REDSHIFTS, LMAX, growth_interpolation
 from nuodds.errors import InputError
@@ -84,8 +84,10 @@ def set_distinct_masses(parameters: Any, masses: Sequence[float]) -> None:
 
 def run_camb(point: Point) -> dict[str, Array]:
     """All that is slow to compute, as plain arrays that a worker can return and a file can hold."""
-    results = import_camb().get_results(camb_parameters(point))
-    tt, ee, bb, te = results.get_total_cls(LMAX, CMB_unit="muK").T
+    several_masses = "m1" in point or point["meffsterile"] > 0
+    tensors = _tensors_with_one_mass(point) if several_masses and point["r"] > 0 else None
+    results = import_camb().get_results(camb_parameters(point if tensors is None else point | {"r": 0.0}))
+    tt, ee, bb, te = (results.get_total_cls(LMAX, CMB_unit="muK") + (0 if tensors is None else tensors)).T
     return {
         "parameters": np.array([point[name] for name in PARAMETERS]),
         "spectra": np.array([tt, te, ee, bb, results.get_lens_potential_cls(LMAX)[:, 0]], dtype=np.float32),
@@ -93,6 +95,19 @@ def run_camb(point: Point) -> dict[str, Array]:
         "sigma8": results.get_sigma8()[::-1],
         "fsigma8": results.get_fsigma8()[::-1],
     }
+
+
+def _tensors_with_one_mass(point: Point) -> Array:
+    """CAMB 2.0.5's tensor integration fails at random with several masses, which hardly affect tensors.
+
+    So the active masses are taken as equal here, and a sterile state's rest mass as cold dark matter.
+    """
+    simpler = {name: value for name, value in point.items() if name not in DISTINCT_MASSES}
+    simpler |= {"meffsterile": 0.0, "omch2": point["omch2"] + point["meffsterile"] / MASS_PER_DENSITY}
+    parameters = camb_parameters(simpler)
+    parameters.WantScalars = parameters.WantTransfer = parameters.DoLensing = False
+    parameters.NonLinear = "NonLinear_none"
+    return import_camb().get_results(parameters).get_tensor_cls(LMAX, CMB_unit="muK")
 
 
 class CambTheory:

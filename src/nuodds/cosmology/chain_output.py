@@ -31,7 +31,7 @@ def write_chain(result: FitResult, root: PathLike) -> None:
     texts = {
         ".paramnames": "".join(f"{n}{'' if n in result.priors else '*'}\t{labels(n)[1]}\n" for n in names),
         ".ranges": "".join(f"{name}\t{low!r}\t{high!r}\n" for name, (low, high) in bounds.items()),
-        ".properties.ini": "burn_removed = T\nsampler = uncorrelated\n",
+        ".properties.ini": "burn_removed = T\nsampler = uncorrelated\nprior_included = T\n",
         ".json": result.to_json(),
     }
     columns = [

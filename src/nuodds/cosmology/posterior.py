@@ -13,11 +13,12 @@ from nuodds.cosmology.model import Model, sterile_cap
 from nuodds.cosmology.parameters import DERIVED, H0_RANGE, PARAMETERS, Point
 from nuodds.cosmology.sampling.space import MassAxis, Space
 from nuodds.cosmology.theory import Term, Theory
+from nuodds.cosmology.threads import for_each
 from nuodds.results import Array
 
 EVALUATED = ("ln_density", "chi2", *DERIVED)
 
-_BATCH = 1024
+_BATCH = 2048
 """Samples at a time: enough to hide Python's overhead, few enough to stay in the processor's cache."""
 _TYPICAL_HELIUM = 0.246
 
@@ -53,13 +54,15 @@ class Posterior:
     def evaluate(self, values: Array, mass: Array) -> Array:
         """Rows as in EVALUATED."""
         rows = np.empty((len(EVALUATED), len(mass)))
-        for start in range(0, len(mass), _BATCH):
-            part = slice(start, start + _BATCH)
+
+        def fill(part: slice) -> None:
             # Far from the posterior a polynomial may overflow; such a sample has no weight.
             with np.errstate(all="ignore"):
                 theory = self.theory(values[:, part], mass[part])
                 rows[1:, part] = [total_chi2(self.terms, theory), *theory.derived().values()]
                 rows[0, part] = np.where(_trespass(theory) > 0, -np.inf, -rows[1, part] / 2)
+
+        for_each(fill, [slice(start, start + _BATCH) for start in range(0, len(mass), _BATCH)])
         rows[0] = np.nan_to_num(rows[0], nan=-np.inf, neginf=-np.inf) + self._ln_prior(values)
         return rows
 

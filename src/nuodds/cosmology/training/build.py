@@ -17,6 +17,8 @@ from nuodds.version import __version__
 
 _MOST_COMPONENTS = {"high": 80, "low": 36, "potential": 20, "drag": 1, "growth": 18}
 _MOST_TERMS = {"high": 650, "low": 450, "potential": 350, "drag": 70, "growth": 130}
+_NEGLIGIBLE = {"high": 0.0, "low": 0.03, "potential": 0.02, "drag": 0.0, "growth": 0.02}
+"""In units of the tolerance. Every term costs time in every fit."""
 
 
 def build_emulator(calls: TrainingSet, progress: Progress = silent) -> tuple[Emulator, dict[str, Array]]:
@@ -36,7 +38,7 @@ def build_emulator(calls: TrainingSet, progress: Progress = silent) -> tuple[Emu
         scaled = calls.outputs[block] / tolerances[block]
         directions = _principal_directions(scaled, _MOST_COMPONENTS[block])
         weights = scaled @ directions.T
-        fit = regress(table, weights, _MOST_TERMS[block])
+        fit = regress(table, weights, _MOST_TERMS[block], _NEGLIGIBLE[block])
         components = directions * tolerances[block]
         # r_d is read straight from its polynomial, so its one component has to be 1.
         unit = components[0, 0] if block == "drag" else 1.0

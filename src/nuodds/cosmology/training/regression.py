@@ -25,21 +25,23 @@ class Regression:
     """The length of each row's leave-one-out residual."""
 
 
-def regress(features: Array, outputs: Array, max_terms: int, seed: int = 0) -> Regression:
+def regress(features: Array, outputs: Array, max_terms: int, negligible: float = 0.0) -> Regression:
     """Fit outputs (row, output), scaled so that their errors matter equally, to features (row, feature).
 
-    Rows far out in the parameter space are harder and matter less, so a second and third pass weight each
-    row down by its error in the pass before.
+    Rows far out in the parameter space are harder and matter less, so later passes weight each
+    row down by its error in the pass before. No terms are spent on errors well below `negligible`.
     """
     weights = 1 / (1 + np.mean(features**2, axis=1)) ** 2
     for share in (0.35, 1.0):
-        exponents = _choose_terms(features, outputs, weights, int(share * min(max_terms, len(outputs) // 2)))
+        exponents = _choose_terms(
+            features, outputs, weights, int(share * min(max_terms, len(outputs) // 2)) or 1, negligible
+        )
         design = np.stack([np.prod(features**powers, axis=1) for powers in exponents], axis=1)
         for _ in range(2):
             solver, residuals = _solve(design, outputs, weights)
             errors = np.linalg.norm(residuals, axis=1)
             weights = 1 / np.hypot(1, errors / (2 * np.median(errors)))
-    signs = np.random.default_rng(seed).choice([-1.0, 1.0], size=(REPLICAS, len(outputs), 1))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], size=(REPLICAS, len(outputs), 1))
     return Regression(
         exponents, (solver @ outputs).T, (solver @ (signs * residuals)).transpose(0, 2, 1), errors
     )
@@ -54,7 +56,9 @@ def _solve(design: Array, outputs: Array, weights: Array) -> tuple[Array, Array]
     return solver, (outputs - design @ (solver @ outputs)) / freedom[:, None]
 
 
-def _choose_terms(features: Array, outputs: Array, weights: Array, max_terms: int) -> Array:
+def _choose_terms(
+    features: Array, outputs: Array, weights: Array, max_terms: int, negligible: float
+) -> Array:
     """Grow the polynomial by the product of a term and a feature that most lowers the leave-one-out error."""
     rows, count = features.shape
     residual = outputs * weights[:, None]
@@ -87,7 +91,8 @@ def _choose_terms(features: Array, outputs: Array, weights: Array, max_terms: in
         loads = directions @ residual
         squares = np.sum(residual**2, axis=1) - 2 * directions * (loads @ residual.T)
         squares += directions**2 * np.sum(loads**2, axis=1, keepdims=True)
-        losses = np.sum(np.sqrt(np.maximum(squares, 0)) / np.maximum(freedom - directions**2, 1e-6), axis=1)
+        left_out = squares / np.maximum(freedom - directions**2, 1e-6) ** 2
+        losses = np.sum(np.sqrt(np.maximum(left_out, 0) + (negligible * weights) ** 2), axis=1)
         pick = int(np.argmin(losses))
         winner, direction = shortlist[pick], directions[pick]
 
