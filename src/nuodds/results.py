@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nuodds.tables import Table, paragraph_html, wrap
+from nuodds.tables import Cell, Table, form_for, paragraph_html, rounded, wrap
 from nuodds.version import __version__
 
 Array = NDArray[Any]
 
 FORMAT_VERSION = 1
+SUMMARY_COLUMNS = ("mean", "sd", "2.5%", "97.5%", "95% below")
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +45,11 @@ class Summary(Record, frozen=True, kw_only=True):
     lower: float | None
     upper: float | None
     upper_limit: float | None
+
+    def cells(self) -> list[Cell]:
+        """For `SUMMARY_COLUMNS`, to two digits of the standard deviation."""
+        numbers = (self.mean, self.sd, self.lower, self.upper, self.upper_limit)
+        return [rounded(number, form_for(self.sd, 2)) for number in numbers]
 
 
 class Curve(Record, frozen=True, kw_only=True):

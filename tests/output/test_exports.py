@@ -58,6 +58,7 @@ def test_latex_is_ascii_and_knows_all_our_symbols(any_result):
         ("7.40e+27 ± 1 †", r"$7.40\times10^{27}$ $\pm$ 1 $\dagger$"),
         ("runs/m1.txt chain_1e5 nufit-6.1", r"runs/m1.txt chain\_1e5 nufit-6.1"),
         ("Peña --lab 5% 中", r"Pe\~{n}a -{}-lab 5\% (U+4E2D)"),
+        ("w = -0.84 +0.38 -0.16, r", r"w = $-0.84$$^{+0.38}_{-0.16}$, r"),
         (r"\input{x}", r"\textbackslash{}input$\{$x$\}$"),
     ],
 )
@@ -109,6 +110,9 @@ def test_csv_keeps_full_precision(result):
     )
     last = rows_of(average, "Constraints")[-1]
     assert float(last["Σ (eV) upper_limit"]) == average.marginalised["mnu"].upper_limit
+    extended = rows_of(average, "Constraints")[3]
+    assert float(extended["ln B"]) == average.models[1].ln_bayes_factor
+    assert float(extended["other parameters nnu mean"]) == average.models[1].parameters["nnu"].mean
     for row in rows_of(reach, "Chance"):
         assert float(row["chance"]) == 100 * reach.experiments[row["experiment"]].discovery_probability
 

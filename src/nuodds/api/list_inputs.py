@@ -91,18 +91,15 @@ _IN_CODE: dict[str, Callable[[], Iterable[Listed]]] = {
 
 
 def _table(kind: str, entries: tuple[Listed, ...]) -> Table:
-    columns = {
-        "name": [entry.name + ("" if entry.confirmed else " †") for entry in entries],
-        "figure": [entry.figure for entry in entries],
-        "source": [entry.references[0] if entry.references else "" for entry in entries],
-        "description": [entry.description for entry in entries],
-    }
-    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    rows = tuple(
+        (e.name + " †" * (not e.confirmed), e.figure, e.references[0] if e.references else "", e.description)
+        for e in entries
+    )
     notes = tuple(
         f"{', '.join(entry.name for entry in entries if entry.note == note)}: {note}"
         for note in dict.fromkeys(entry.note for entry in entries if entry.note)
     )
-    return Table(kind, tuple(columns), tuple(zip(*columns.values(), strict=True)), notes)
+    return Table(kind, ("name", "figure", "source", "description"), rows, notes).without_empty_columns()
 
 
 def _cosmology_figure(name: str) -> str:

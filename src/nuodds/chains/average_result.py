@@ -5,11 +5,12 @@ from typing import Literal
 import msgspec
 
 from nuodds.chains.names import MASS_SUM
-from nuodds.chains.result import decimals_for, with_error
 from nuodds.mass_likelihood import MassLikelihood
 from nuodds.ordering.odds_result import OddsResult
-from nuodds.results import Curve, Record, Result, Summary
-from nuodds.tables import Cell, Table, format_cell
+from nuodds.results import SUMMARY_COLUMNS, Curve, Record, Result, Summary
+from nuodds.tables import Cell, Table, Worded, form_for, format_cell, with_error
+
+_EXPORTED = ("mean", "sd", "lower_68", "upper_68", "lower_limit", "upper_limit")
 
 
 class Constraint(Summary, frozen=True, kw_only=True):
@@ -29,9 +30,16 @@ class Constraint(Summary, frozen=True, kw_only=True):
         plus, minus = self.upper_68 - self.mean, self.mean - self.lower_68
         # A point mass can hold the whole 68%.
         if min(plus, minus) <= 0 or abs(plus - minus) < 0.1 * (plus + minus) or (self.sd or 0) < 1e-5:
-            return with_error(self.mean, self.sd)
-        places = decimals_for(min(plus, minus))
-        return f"{self.mean:.{places}f} +{plus:.{places}f} −{minus:.{places}f}"
+            return str(with_error(self.mean, self.sd, digits=2))
+        form = form_for(min(plus, minus), 2)
+        return f"{self.mean:{form}} +{plus:{form}} -{minus:{form}}"
+
+    def relation(self) -> str:
+        """What follows the parameter's name."""
+        return f"= {self}" if self.quoted_as == "interval" else str(self)
+
+    def numbers(self, prefix: str = "") -> dict[str, float | None]:
+        return {prefix + key: getattr(self, key) for key in _EXPORTED}
 
 
 class Crossing(Record, frozen=True, kw_only=True):
@@ -103,58 +111,66 @@ class AverageResult(Result, frozen=True, kw_only=True, tag="average"):
 
     def headline(self) -> str:
         best = max(self.models, key=lambda model: model.probability)
-        said = [
-            f"{name} {_relation(self.marginalised[name])}" for name in ("nnu",) if name in self.posteriors
-        ]
+        said = []
         if total := self.marginalised.get(MASS_SUM):
-            said.insert(0, f"Σ < {with_error(total.upper_limit, total.upper_limit_error)} eV (95%)")
+            said.append(f"Σ < {format_cell(total.upper_limit)} eV (95%)")
+        if "nnu" in self.posteriors:
+            species = self.marginalised["nnu"]
+            said.append(f"nnu {species.relation()}" + " (95%)" * (species.quoted_as != "interval"))
         count = f"{len(self.models)} model{'s' * (len(self.models) > 1)}"
         return (
             f"Marginalised over {count}{': ' * bool(said)}{', '.join(said)}. The most probable is {best.name}, "
-            f"at {with_error(best.probability, round(best.probability_error, 6))}."
+            f"with probability {format_cell(best.probability, 2 if best.probability < 0.99 else 3)}."
         )
 
     def tables(self) -> list[Table]:
-        tables = [self._constraints(), self._probabilities(), self._beliefs()]
+        tables = [self._constraints(), self._marginalised(), self._probabilities(), self._beliefs()]
         return [table for table in tables if table.rows] + (self.odds.tables() if self.odds else [])
 
     def _constraints(self) -> Table:
-        names = list(
-            dict.fromkeys([*self.posteriors, *(n for model in self.models for n in model.parameters)])
-        )
-
-        def cells(parameters: dict[str, Constraint]) -> list[Cell]:
-            return [_quoted(name, parameters[name]) if name in parameters else None for name in names]
-
         rows: list[tuple[Cell, ...]] = []
         for model in self.models:
             spectra: dict[str, SpectrumRow | ModelReport] = {**model.spectra} or {"": model}
-            for i, (spectrum, row) in enumerate(spectra.items()):
-                error = row.ln_bayes_factor_error
-                ln_b = f"{row.ln_bayes_factor:.2f}" + f" ± {error:.2f}" * (error >= 0.005)
-                rows.append((model.name * (i == 0), spectrum, ln_b, *cells(row.parameters)))
-        rows.append(("marginalised", "", None, *cells(self.marginalised)))
+            for spectrum, row in spectra.items():
+                ln_b = with_error(row.ln_bayes_factor, row.ln_bayes_factor_error)
+                rows.append((model.name, spectrum, ln_b, _sum_limit(row.parameters), _others(row.parameters)))
+        if MASS_SUM in self.marginalised:
+            rows.append(("marginalised", "", None, _sum_limit(self.marginalised), ""))
         notes = [
-            "ln B is ln(Z_best/Z). Errors are 68% and limits one-tailed 95%. Normal and inverted are the same "
-            "masses with Σ above 0.06 and 0.1 eV. A model that fixes a parameter enters the last row at that value."
+            "ln B is ln(Z_best/Z), with its numerical error. Parameters have 68% errors or one-tailed 95% limits. "
+            "Normal and inverted are the same masses with Σ above 0.06 and 0.1 eV."
         ]
         notes += [f"No odds. {self.reasons['odds']}"] if "odds" in self.reasons else []
-        columns = ("model", "masses", "ln B", *("Σ (eV)" if name == MASS_SUM else name for name in names))
-        return Table("Constraints by model", columns, tuple(rows), tuple(notes))
+        columns = ("model", "masses", "ln B", "Σ (eV)", "other parameters")
+        return Table("Constraints by model", columns, tuple(rows), tuple(notes)).without_empty_columns()
+
+    def _marginalised(self) -> Table:
+        rows = tuple(
+            ("Σ (eV)" if name == MASS_SUM else name, *self.marginalised[name].cells(), _fixed(posterior))
+            for name, posterior in self.posteriors.items()
+        )
+        notes = []
+        if (total := self.marginalised.get(MASS_SUM)) and total.upper_limit_error:
+            notes.append(f"The numerical error of the limit on Σ is {total.upper_limit_error:.1g} eV.")
+        if any(posterior.point_masses for posterior in self.posteriors.values()):
+            notes.append(
+                "A model that fixes a parameter enters at that value, so an interval can be a point."
+            )
+        columns = ("parameter", *SUMMARY_COLUMNS, "fixed at")
+        return Table("Marginalised over the models", columns, rows, tuple(notes)).without_empty_columns()
 
     def _probabilities(self) -> Table:
         rows = tuple(
             (
                 model.name,
-                None if model.ln_evidence is None else with_error(model.ln_evidence, model.ln_evidence_error),
+                with_error(model.ln_evidence, model.ln_evidence_error),
                 model.prior_probability,
-                model.probability,
-                model.probability_error,
+                with_error(model.probability, model.probability_error),
             )
             for model in self.models
         )
         notes = tuple(f"{model.name}: {' '.join(model.notes)}" for model in self.models if model.notes)
-        return Table("Model probabilities", ("model", "ln Z", "prior", "probability", "error"), rows, notes)
+        return Table("Model probabilities", ("model", "ln Z", "prior", "probability"), rows, notes)
 
     def _beliefs(self) -> Table:
         beliefs = [
@@ -170,9 +186,16 @@ class AverageResult(Result, frozen=True, kw_only=True, tag="average"):
         return Table("Limits that no prior on Σ affects: R = L(Σ)/L(reference)", columns, rows)
 
 
-def _quoted(name: str, constraint: Constraint) -> str:
-    return f"< {format_cell(constraint.upper_limit)}" if name == MASS_SUM else str(constraint)
+def _sum_limit(parameters: dict[str, Constraint]) -> Cell:
+    total = parameters.get(MASS_SUM)
+    return Worded(f"< {format_cell(total.upper_limit)}", **total.numbers()) if total else None
 
 
-def _relation(constraint: Constraint) -> str:
-    return f"= {constraint}" if constraint.quoted_as == "interval" else f"{constraint} (95%)"
+def _others(parameters: dict[str, Constraint]) -> Worded:
+    others = {name: constraint for name, constraint in parameters.items() if name != MASS_SUM}
+    numbers = {key: x for name, one in others.items() for key, x in one.numbers(f"{name} ").items()}
+    return Worded(", ".join(f"{name} {one.relation()}" for name, one in others.items()), **numbers)
+
+
+def _fixed(posterior: Marginal) -> str:
+    return ", ".join(f"{value:g} with probability {format_cell(p)}" for value, p in posterior.point_masses)

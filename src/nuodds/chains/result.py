@@ -1,15 +1,13 @@
 """The result of `chain`."""
 
-import math
-
 import msgspec
 
 from nuodds.chains.shapes import ShapeFit
 from nuodds.mass_likelihood import MassLikelihood
 from nuodds.ordering.odds_result import OddsResult
-from nuodds.ordering.wording import odds_cell
+from nuodds.ordering.wording import bound_cell, odds_cell
 from nuodds.results import Curve, Record, Result, Summary
-from nuodds.tables import Cell, Table, format_cell
+from nuodds.tables import Cell, Table, format_cell, with_error
 
 
 class OrderingOdds(Record, frozen=True, kw_only=True):
@@ -25,12 +23,14 @@ class OrderingOdds(Record, frozen=True, kw_only=True):
     lower_bound: float | None = None
     upper_bound: float | None = None
 
-    def __str__(self) -> str:
-        if self.bayes_factor is not None:
-            return with_error(self.bayes_factor, self.bayes_factor_error)
+    def cell(self) -> str:
         if self.lower_bound or self.upper_bound:
-            return f"{'>' if self.lower_bound else '<'} {format_cell(self.lower_bound or self.upper_bound)}"
-        return "unknown: the chain hardly ever changes ordering"
+            return bound_cell("lower" if self.lower_bound else "upper", self.lower_bound or self.upper_bound)
+        known = with_error(self.bayes_factor, self.bayes_factor_error)
+        return known or "unknown: the chain hardly ever changes ordering"
+
+    def __str__(self) -> str:
+        return str(self.cell())
 
 
 class ChainReport(Record, frozen=True, kw_only=True):
@@ -88,7 +88,7 @@ class ChainResult(Result, frozen=True, kw_only=True, tag="chain"):
                 chain.sum.mean if chain.sum else None,
                 chain.sum.sd if chain.sum else None,
                 with_error(chain.sum.upper_limit, chain.upper_limit_error) if chain.sum else None,
-                None if chain.ln_evidence is None else with_error(chain.ln_evidence, chain.ln_evidence_error),
+                with_error(chain.ln_evidence, chain.ln_evidence_error),
                 chain.evidence_method,
             )
             for chain in self.chains
@@ -140,7 +140,9 @@ class ChainResult(Result, frozen=True, kw_only=True, tag="chain"):
         notes = []
         for chain in self.chains:
             if chain.ordering_odds:
-                rows.append((chain.name, "its own (ordering column)", str(chain.ordering_odds), *[None] * 4))
+                rows.append(
+                    (chain.name, "its own (ordering column)", chain.ordering_odds.cell(), *[None] * 4)
+                )
             elif chain.odds:
                 for name, odds in chain.odds.priors.items():
                     amount = odds_cell(odds)
@@ -155,20 +157,6 @@ class ChainResult(Result, frozen=True, kw_only=True, tag="chain"):
             notes.insert(0, f"With {used}. `nuodds odds --chain` adds each prior's support and the tension.")
         columns = ("chain", "prior", "odds", "prior volume", "cosmology", "lab", "oscillation")
         return Table("Odds, normal : inverted", columns, tuple(rows), tuple(notes))
-
-
-def decimals_for(error: float) -> int:
-    """Enough decimals for two digits of an error."""
-    return int(min(max(1 - math.floor(math.log10(error)), 0), 15))
-
-
-def with_error(value: float | None, error: float | None) -> str:
-    if value is None or not error:
-        return format_cell(value)
-    if abs(value) >= 1e6 or 0 < abs(value) < 1e-5:
-        return f"{value:.3g} ± {error:.2g}"
-    places = decimals_for(error)
-    return f"{value:.{places}f} ± {error:.{places}f}"
 
 
 def _sentence(chain: ChainReport) -> str:

@@ -1,7 +1,5 @@
 """The result of `fit` and of `forecast`."""
 
-import math
-
 import msgspec
 import numpy as np
 
@@ -13,9 +11,9 @@ from nuodds.errors import InputError
 from nuodds.mass_likelihood import MassLikelihood
 from nuodds.ordering.masses_result import MassesResult
 from nuodds.ordering.odds_result import OddsResult
-from nuodds.ordering.wording import ratio
-from nuodds.results import Array, Curve, Record, Result, Summary, curve
-from nuodds.tables import Cell, Table, format_cell
+from nuodds.ordering.wording import ratio, relative_error
+from nuodds.results import SUMMARY_COLUMNS, Array, Curve, Record, Result, Summary, curve
+from nuodds.tables import Cell, Table, rounded, with_error
 
 _DENSITY_BINS = 50
 
@@ -93,7 +91,7 @@ class FitResult(Result, frozen=True, kw_only=True, tag="fit", dict=True):
                 "three equal masses" if self.mass_scheme == "degenerate" else f"{self.mass_scheme} ordering"
             )
             text += f": Σ < {total.upper_limit:.3g} eV (95%, {spectrum})"
-        text += f". ln Z = {self.ln_evidence:.2f} ± {self.ln_evidence_error:.2f}."
+        text += f". ln Z = {with_error(self.ln_evidence, self.ln_evidence_error)}."
         return (
             f"{text} {self.odds.headline().replace(f' from {self.odds.inputs()}', '')}" if self.odds else text
         )
@@ -105,11 +103,7 @@ class FitResult(Result, frozen=True, kw_only=True, tag="fit", dict=True):
         return [table for table in tables if table.rows]
 
     def _parameters(self) -> Table:
-        rows = []
-        for name, summary in self.parameters.items():
-            places = max(0, 1 - math.floor(math.log10(summary.sd or 1)))
-            values = (summary.mean, summary.sd, summary.lower, summary.upper, summary.upper_limit)
-            rows.append((name, labels(name)[0], *(f"{value:.{places}f}" for value in values)))
+        rows = tuple((name, labels(name)[0], *summary.cells()) for name, summary in self.parameters.items())
         found = self.diagnostics
         note = (
             f"{self.effective_samples:.0f} effective samples of {found.evaluations}; Pareto k = {found.pareto_k:.2f}, "
@@ -117,17 +111,15 @@ class FitResult(Result, frozen=True, kw_only=True, tag="fit", dict=True):
         )
         if found.curve_error is not None:
             note += f" Sampling error of L(Σ): {found.curve_error:.1%}; of the limit: {found.sum_limit_error:.1g} eV."
-        return Table(
-            "Parameters", ("name", "symbol", "mean", "sd", "2.5%", "97.5%", "95% below"), tuple(rows), (note,)
-        )
+        return Table("Parameters", ("name", "symbol", *SUMMARY_COLUMNS), rows, (note,))
 
     def _ordering(self) -> Table:
         rows: tuple[tuple[Cell, ...], ...] = ()
         if found := self.ordering:
-            error = f"{found.ln_bayes_factor_error:.1%}"
+            error = relative_error(found.ln_bayes_factor_error)
             before = ratio(found.ln_bayes_factor - found.ln_cosmology_factor)
             odds, cosmology = ratio(found.ln_bayes_factor), ratio(found.ln_cosmology_factor)
-            rows = ((found.prior, odds, error, before, cosmology, f"{found.probability_normal:.4f}"),)
+            rows = ((found.prior, odds, error, before, cosmology, rounded(found.probability_normal, ".4f")),)
         columns = ("prior", "odds", "error", "before cosmology", "cosmology", "P(normal)")
         return Table("The ordering as a parameter of the fit", columns, rows)
 
@@ -179,7 +171,7 @@ class ForecastResult(FitResult, frozen=True, kw_only=True, tag="forecast", dict=
         if not (scan := self.expected_odds):
             return super().tables()
         rows = tuple(
-            (ordering, total, format_cell(ratio(ln_odds)))
+            (ordering, total, ratio(ln_odds))
             for ordering, line in (("normal", scan.normal), ("inverted", scan.inverted))
             for total, ln_odds in zip(line.x, line.y, strict=True)
         )

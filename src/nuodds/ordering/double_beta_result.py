@@ -2,7 +2,7 @@
 
 from nuodds.ordering.wording import PosteriorResult
 from nuodds.results import Curve, Record, Summary
-from nuodds.tables import Table
+from nuodds.tables import Table, Worded, format_cell
 
 
 class HalfLife(Summary, frozen=True, kw_only=True):
@@ -94,7 +94,7 @@ class DoubleBetaResult(PosteriorResult, frozen=True, kw_only=True, tag="double-b
         ]
 
 
-def _percentages(found: Discovery) -> list[float]:
+def _percentages(found: Discovery) -> list[Worded]:
     by_set = list(found.matrix_elements.values()) or [found.discovery_probability]
     shares = (
         found.discovery_probability,
@@ -104,4 +104,4 @@ def _percentages(found: Discovery) -> list[float]:
         found.normal,
         found.inverted,
     )
-    return [round(100.0 * share, 4) for share in shares]
+    return [Worded(format_cell(round(100.0 * share, 4)), 100.0 * share) for share in shares]

@@ -5,7 +5,7 @@ import msgspec
 from nuodds.ordering.distribution import Region
 from nuodds.ordering.wording import PosteriorResult
 from nuodds.results import Curve, Record, Summary
-from nuodds.tables import Table, format_cell
+from nuodds.tables import Table, Worded, format_cell
 
 LABELS = {
     "sum": "Σ",
@@ -93,7 +93,7 @@ def _table(posterior: MassPosterior, title: str) -> Table:
         (
             label,
             *msgspec.structs.astuple(getattr(posterior, key)),
-            ", ".join(_interval(*ends) for ends in posterior.regions[key].p95),
+            _region(posterior.regions[key].p95),
         )
         for key, label in LABELS.items()
     )
@@ -103,6 +103,15 @@ def _table(posterior: MassPosterior, title: str) -> Table:
         f"the numerical error of the limit on Σ is {posterior.sum_limit_error:.1g} eV."
     )
     return Table(f"{title} (masses in eV)", columns, rows, (note,))
+
+
+def _region(region: Region) -> Worded:
+    ends = {
+        side + f" {number}" * (number > 1): end
+        for number, interval in enumerate(region, 1)
+        for side, end in zip(("from", "to"), interval, strict=True)
+    }
+    return Worded(", ".join(_interval(*interval) for interval in region), **ends)
 
 
 def _interval(lower: float, upper: float) -> str:

@@ -1,7 +1,5 @@
 """The result of `odds`."""
 
-import math
-
 import msgspec
 from msgspec.structs import astuple
 
@@ -9,9 +7,17 @@ from nuodds.ordering.bayes_factor import PriorOdds
 from nuodds.ordering.comparison import Design, Families
 from nuodds.ordering.scans import Scan
 from nuodds.ordering.tension import Tension
-from nuodds.ordering.wording import SpectrumResult, ln_quoted, odds_cell, odds_with_factors, ratio, supports
+from nuodds.ordering.wording import (
+    SpectrumResult,
+    ln_quoted,
+    odds_cell,
+    odds_with_factors,
+    ratio,
+    relative_error,
+    supports,
+)
 from nuodds.spectrum import ORDERINGS
-from nuodds.tables import Cell, Table, format_cell
+from nuodds.tables import Cell, Table, format_cell, rounded
 
 _POOR_FIT_SIGMA = 2.0
 
@@ -51,9 +57,9 @@ class OddsResult(SpectrumResult, frozen=True, kw_only=True, tag="odds"):
             (
                 name,
                 odds_cell(odds),
-                None if odds.bound else _percent(math.sinh(odds.ln_bayes_factor_error)),
+                None if odds.bound else relative_error(odds.ln_bayes_factor_error),
                 *map(ratio, astuple(odds.ln_factors)),
-                None if odds.probability_normal is None else f"{odds.probability_normal:.4f}",
+                rounded(odds.probability_normal, ".4f"),
                 odds.strength + (" (inverted)" if odds.favours == "inverted" else ""),
             )
             for name, odds in self.priors.items()
@@ -109,7 +115,3 @@ class OddsResult(SpectrumResult, frozen=True, kw_only=True, tag="odds"):
             for bound, line in scan.bounds.items()
         )
         return Table("Odds as one bound moves", ("prior", "bound", "from", "to", "least", "most"), rows)
-
-
-def _percent(share: float) -> str:
-    return "< 0.01%" if share < 1e-4 else f"{100 * share:.{2 if share < 0.99 else 3}g}%"

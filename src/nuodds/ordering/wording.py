@@ -5,7 +5,7 @@ import math
 from nuodds.mass_likelihood import MassLikelihood
 from nuodds.ordering.bayes_factor import PriorOdds
 from nuodds.results import Result
-from nuodds.tables import Cell, format_cell
+from nuodds.tables import Cell, Worded, format_cell
 
 
 class SpectrumResult(Result, frozen=True, kw_only=True):
@@ -33,9 +33,20 @@ def ln_quoted(odds: PriorOdds) -> float:
 
 
 def odds_cell(odds: PriorOdds) -> Cell:
-    if odds.bound is None:
-        return ratio(odds.ln_bayes_factor)
-    return f"{'>' if odds.bound.side == 'lower' else '<'} {format_cell(ratio(ln_quoted(odds)))}"
+    amount = ratio(ln_quoted(odds) if odds.bound else odds.ln_bayes_factor)
+    return bound_cell(odds.bound.side, amount) if odds.bound else amount
+
+
+def bound_cell(side: str, amount: Cell) -> Worded:
+    """A `lower` or an `upper` bound."""
+    text = f"{'>' if side == 'lower' else '<'} {format_cell(amount)}"
+    return Worded(text, **{f"{side}_bound": amount} if isinstance(amount, float) else {})
+
+
+def relative_error(ln_error: float) -> Worded:
+    """The error of a factor in per cent, from that of its logarithm."""
+    share = math.sinh(ln_error)
+    return Worded("< 0.01%" if share < 1e-4 else f"{100 * share:.{2 if share < 0.99 else 3}g}%", share)
 
 
 def odds_with_factors(odds: PriorOdds) -> str:

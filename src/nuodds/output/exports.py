@@ -7,9 +7,8 @@ import textwrap
 
 from nuodds.catalogue.bibliography import bibtex
 from nuodds.output import latex
-from nuodds.output.unrounded import unrounded
 from nuodds.results import Result
-from nuodds.tables import NUMBER, Cell
+from nuodds.tables import NUMBER, Cell, Worded
 
 _FORMULA = re.compile(rf"(?!{NUMBER}\Z)(\s*[=+\-@]|[\t\r])")
 
@@ -28,16 +27,16 @@ def to_latex(result: Result) -> str:
 
 def to_csv(result: Result) -> str:
     """All the result's tables under one header, in full precision. The column `table` tells them apart."""
-    exact = unrounded(result)
     records: list[dict[str, Cell]] = []
     notes: dict[int, str] = {}
     for table in result.tables():
         columns = [column or "quantity" for column in table.columns]
         if table.rows:
             notes[len(records)] = " ".join(table.notes)
-        corrections = exact.get(table.title, [{}] * len(table.rows))
-        for row, numbers in zip(table.rows, corrections, strict=True):
-            records.append({"table": table.title, **dict(zip(columns, row, strict=True)), **numbers})
+        for row in table.rows:
+            records.append({"table": table.title})
+            for column, cell in zip(columns, row, strict=True):
+                records[-1] |= _unrounded(column, cell)
     header = list(dict.fromkeys(column for record in records for column in record))
     text = io.StringIO()
     writer = csv.writer(text)
@@ -50,6 +49,13 @@ def to_csv(result: Result) -> str:
 def to_bibtex(result: Result) -> str:
     """BibTeX for exactly the inputs and methods that the result used."""
     return bibtex(result.provenance.references)
+
+
+def _unrounded(column: str, cell: Cell) -> dict[str, Cell]:
+    if not isinstance(cell, Worded):
+        return {column: cell}
+    others = {f"{column} {name}": number for name, number in cell.others.items()}
+    return {column: cell if cell.value is None else cell.value, **others}
 
 
 def _defused(cell: Cell) -> Cell:

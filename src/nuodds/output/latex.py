@@ -90,6 +90,7 @@ _PIECES = re.compile(
     "|".join(
         [
             "(?P<symbol>{})".format(_ALONE.format("|".join(map(re.escape, sorted(_SYMBOLS, key=len)[::-1])))),
+            r"(?P<errors> \+[\d.]+ [-−][\d.]*\d)",
             f"(?P<number>{_ALONE.format(NUMBER)})",
             "(?P<raised>[⁰¹²³⁴-⁹⁺⁻]+)",
             "(?P<lowered>[₀-₉]+)",
@@ -195,6 +196,8 @@ def _piece(match: re.Match[str]) -> str:
     match match.lastgroup:
         case "symbol":
             return f"${_SYMBOLS[found]}$"
+        case "errors":
+            return "$^{{{}}}_{{{}}}$".format(*found.replace("−", "-").split())
         case "number":
             return _number(found)
         case "raised" | "lowered":

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 from nuodds.ordering.bayes_factor import PriorOdds
 from nuodds.ordering.wording import odds_cell, ratio, supports
 from nuodds.results import Record, Result
-from nuodds.tables import Cell, Table, format_cell
+from nuodds.tables import Cell, Table, format_cell, rounded
 
 
 class Row(Record, frozen=True, kw_only=True):
@@ -56,7 +56,7 @@ class Paper(Record, frozen=True, kw_only=True):
                 row.label,
                 row.printed,
                 row.computed,
-                "" if row.computed_error is None else f"{row.computed_error:#.2g}",
+                rounded(row.computed_error, "#.2g") or "",
                 row.criterion,
                 verdict(row),
                 spanned(row.check),
@@ -101,8 +101,7 @@ class Today(Record, frozen=True, kw_only=True):
         ranges = supports({one.prior: one.odds for one in self.odds})
         refusals = tuple(f"{what} was refused. {why}" for what, why in self.refused.items())
         values = tuple(
-            (one.analysis, one.label, one.value, "" if one.error is None else f"{one.error:#.2g}")
-            for one in self.values
+            (one.analysis, one.label, one.value, rounded(one.error, "#.2g") or "") for one in self.values
         )
         return [
             Table("Today's odds, normal : inverted", columns, odds, (self.setup, ranges)),
