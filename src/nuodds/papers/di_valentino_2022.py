@@ -135,9 +135,9 @@ def rows(run: Runner) -> Iterator[Row]:
             # The first row's ln B is zero by definition.
             if place:
                 yield compare(f"{label}, ln B", ln_b, criteria.LN_B, fits.ln_bayes_factor(ours), cause)
-            yield from (_constraint(label, cell, pick(ours, "parameters")) for cell in constraints)
+            yield from (_constraint(run, label, cell, pick(ours, "parameters")) for cell in constraints)
         for cell in MARGINALISED[number]:
-            yield _constraint(f"Table {number}, marginalised", cell, pick(fits.average, "marginalised"))
+            yield _constraint(run, f"Table {number}, marginalised", cell, pick(fits.average, "marginalised"))
     crossing = pick(grid(run, 1, _DATA).models["mnu"], "relative_belief.crossings.-1.sum")
     yield compare("Figure 2, mnu, Σ above which R < 1/e³", "0.1", criteria.LIMIT, crossing)
 
@@ -146,14 +146,20 @@ def figures(run: Runner, data: list[str] = _DATA) -> Figures:
     def average(*numbers: int) -> Any:
         return run("average", data=data, models=models_in(*numbers))
 
+    def species(draw: Any) -> Any:
+        ax = draw.model_posteriors(average(3, 2), "nnu")
+        # The sterile models' peak at 3.044 would flatten the others.
+        ax.set_ylim(0, 1.5 * max(average(3, 2).posteriors["nnu"].density.y))
+        return ax
+
     return {
         "1": lambda draw: draw.model_posteriors(average(1, 2), "mnu"),
         "2": lambda draw: draw.relative_belief(average(1, 2)),
-        "3": lambda draw: draw.model_posteriors(average(3, 2), "nnu"),
+        "3": species,
     }
 
 
-def _constraint(label: str, cell: str, parameters: Any) -> Row:
+def _constraint(run: Runner, label: str, cell: str, parameters: Any) -> Row:
     name, printed = cell.split(" ", 1)
     if not printed.startswith("<"):
         return compare(f"{label}, {name}", printed, criteria.MEAN, pick(parameters, name))
@@ -163,7 +169,15 @@ def _constraint(label: str, cell: str, parameters: Any) -> Row:
         printed = f"< {criteria.parse(printed).value - wall:.3f}"
         ours = ours if refused(ours) else ours - wall
         name = f"{name} {'+' if wall < 0 else '−'} {abs(wall):g}"
-    return compare(f"{label}, {name} limit", printed, criteria.LIMIT, ours)
+    tail = Cause(
+        "This limit is set by a long, thin tail, and the paper's four values for it run from 0.247 to 0.304 eV. We "
+        "suspect the sampling of that tail, by either of us.",
+        "our limit with Σ free, where 0.304 is printed",
+        lambda: pick(grid(run, 2, _DATA).models["mnu+nnu+meffsterile"], f"parameters.{name}.upper_limit"),
+        suspected=True,
+    )
+    cause = tail if name == "meffsterile" else None
+    return compare(f"{label}, {name} limit", printed, criteria.LIMIT, ours, cause)
 
 
 def _floor_cause(degenerate: list[str], floored: list[str], floor: float) -> Cause:
