@@ -16,6 +16,11 @@ class UntrustedError(NuoddsError):
     """The inputs are valid, but no number from them could be trusted."""
 
 
+def flag(option: str) -> str:
+    """An option of the API as the command spells it, which is how messages name it."""
+    return f"--{option.replace('_', '-')}"
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

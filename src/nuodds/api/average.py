@@ -14,7 +14,7 @@ from nuodds.chains.average_result import AverageResult
 from nuodds.chains.evidence import checked_method, evidence_of
 from nuodds.chains.models import SampledModel, model_of
 from nuodds.chains.names import canonical
-from nuodds.errors import InputError, UntrustedError
+from nuodds.errors import InputError, UntrustedError, flag
 from nuodds.ordering.model import several
 from nuodds.progress import Progress, silent
 
@@ -80,7 +80,7 @@ def with_odds(result: AverageResult, options: Mapping[str, Any]) -> AverageResul
 
 def _refuse_options(names: list[str], reason: str) -> None:
     if names:
-        first = names[0] if " " in names[0] else f"--{names[0].replace('_', '-')}"
+        first = names[0] if " " in names[0] else flag(names[0])
         raise InputError(
             f"Models come from chains or from fits, and {first} {reason}. Choose one of the two."
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 from nuodds.catalogue.cosmology import DEFAULT_COSMOLOGY, load_cosmology
 from nuodds.catalogue.oscillation import OscillationFit
-from nuodds.errors import InputError, unknown_name
+from nuodds.errors import InputError, flag, unknown_name
 from nuodds.files import PathLike, read_text
 from nuodds.mass_likelihood import MassLikelihood
 from nuodds.ordering.model import ElementsChoice, LabChoice, Model, PriorChoice, build_model
@@ -103,14 +103,14 @@ def mass_likelihood(**source: Unpack[SourceOptions]) -> MassLikelihood:
     chosen = [key for key in _SOURCES if key in options]
     if len(chosen) > 1:
         raise InputError(
-            f"L(Σ) comes from one source, but {' and '.join(map(_flag, chosen))} are given. Keep one."
+            f"L(Σ) comes from one source, but {' and '.join(map(flag, chosen))} are given. Keep one."
         )
     kind = chosen[0] if chosen else "cosmology"
     value = options.pop(kind, DEFAULT_COSMOLOGY)
     for key in options:
         if kind not in _BELONGS_TO[key]:
-            owners = " or ".join(map(_flag, _BELONGS_TO[key]))
-            raise InputError(f"{_flag(key)} only applies with {owners}. Add that, or leave it out.")
+            owners = " or ".join(map(flag, _BELONGS_TO[key]))
+            raise InputError(f"{flag(key)} only applies with {owners}. Add that, or leave it out.")
     match kind:
         case "limit":
             return MassLikelihood.from_limit(value, **options)
@@ -174,10 +174,6 @@ def _stored(path: PathLike) -> MassLikelihood:
 
 def _is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, list | tuple) and not value)
-
-
-def _flag(key: str) -> str:
-    return f"--{key.replace('_', '-')}"
 
 
 def _describe(value: Any) -> Any:

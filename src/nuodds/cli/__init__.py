@@ -1,5 +1,7 @@
 """The `nuodds` command. Each subcommand is the function `command` in the module named after it."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -23,10 +25,15 @@ COMMANDS = (
     "list",
     "train",
 )
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours. Searching the imported modules for garbage is a tenth of a short command's time.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     try:
         with mpi_root():
             _run(arguments)

@@ -5,14 +5,15 @@ from typer import Argument, Option
 from nuodds.api.average import average
 from nuodds.cli.chain_options import EvidenceMethod, reader_options
 from nuodds.cli.fit_options import data_options, engine_options, grid_options, parameter_options
-from nuodds.cli.options import Names, Seed, model_options, with_options
-from nuodds.cli.show import delivered, progress_display
+from nuodds.cli.options import Names, Seed, model_options
+from nuodds.cli.show import delivered
+from nuodds.progress import Progress
 from nuodds.results import Result
 
 
-@delivered
-@with_options(data_options, grid_options, parameter_options, engine_options, reader_options, model_options)
+@delivered(data_options, grid_options, parameter_options, engine_options, reader_options, model_options)
 def command(
+    progress: Progress,
     roots: Annotated[
         Names, Argument(metavar="[ROOT...]", help="One chain for each model, or their folder.")
     ] = None,
@@ -29,14 +30,13 @@ def command(
     **options: Any,
 ) -> Result:
     """Limits, R functions and ordering odds, marginalised over cosmological models: chains, or fits to --data."""
-    with progress_display() as progress:
-        return average(
-            *roots or (),
-            model_prior=model_prior,
-            parameter=parameter,
-            same_data=same_data,
-            evidence=evidence,
-            seed=seed,
-            progress=progress,
-            **options,
-        )
+    return average(
+        *roots or (),
+        model_prior=model_prior,
+        parameter=parameter,
+        same_data=same_data,
+        evidence=evidence,
+        seed=seed,
+        progress=progress,
+        **options,
+    )

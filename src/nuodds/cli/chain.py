@@ -4,14 +4,15 @@ from typer import Argument
 
 from nuodds.api.chain import chain
 from nuodds.cli.chain_options import EvidenceMethod, reader_options
-from nuodds.cli.options import Seed, model_options, with_options
-from nuodds.cli.show import delivered, progress_display
+from nuodds.cli.options import Seed, model_options
+from nuodds.cli.show import delivered
+from nuodds.progress import Progress
 from nuodds.results import Result
 
 
-@delivered
-@with_options(reader_options, model_options)
+@delivered(reader_options, model_options)
 def command(
+    progress: Progress,
     roots: Annotated[
         list[str], Argument(metavar="ROOT...", help="A chain's root, one of its files, a folder, or a table.")
     ],
@@ -20,5 +21,4 @@ def command(
     **options: Any,
 ) -> Result:
     """The limit on the mass sum, convergence, evidence and ordering odds of each chain."""
-    with progress_display() as progress:
-        return chain(*roots, evidence=evidence, seed=seed, progress=progress, **options)
+    return chain(*roots, evidence=evidence, seed=seed, progress=progress, **options)

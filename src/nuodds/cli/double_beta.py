@@ -3,14 +3,14 @@ from typing import Annotated, Any
 from typer import Option
 
 from nuodds.api.double_beta import double_beta
-from nuodds.cli.options import Names, Seed, model_options, source_options, with_options
+from nuodds.cli.chain_options import reader_options
+from nuodds.cli.options import Names, Seed, model_options, source_options
 from nuodds.cli.show import delivered
 from nuodds.ordering.posterior import DEFAULT_SEED
 from nuodds.results import Result
 
 
-@delivered
-@with_options(source_options, model_options)
+@delivered(source_options, reader_options, model_options)
 def command(
     experiment: Annotated[
         Names, Option(metavar="NAME|FILE", help="A search. Repeats. [default: all]")

@@ -4,8 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from nuodds.cli.options import Names
+from nuodds.cli.options import Names, Overwrite, Workers
+from nuodds.cosmology.parameters import PARAMETERS
 
+_EXTENSIONS = ", ".join(name for name, parameter in PARAMETERS.items() if parameter.extension)
 _EffectiveSamples = Annotated[int | None, Option(metavar="N", help="Of each fit. [default: 20000]")]
 
 
@@ -21,10 +23,7 @@ def data_options(
 
 
 def parameter_options(
-    free: Annotated[
-        Names,
-        Option(metavar="NAME", help="Free nnu, omk, w, 'w>-1', wa, nrun, r, Alens, yhe or meffsterile."),
-    ] = None,
+    free: Annotated[Names, Option(metavar="NAME", help=f"Free {_EXTENSIONS} or 'w>-1'. Repeats.")] = None,
     fix: Annotated[Names, Option(metavar="NAME=VALUE", help="Fix a parameter. Repeats.")] = None,
     range: Annotated[Names, Option(metavar="NAME=LO,HI", help="Change a flat prior. Repeats.")] = None,
     gaussian_prior: Annotated[
@@ -58,7 +57,7 @@ def survey_options(
 
 def engine_options(
     emulator: Annotated[str | None, Option(metavar="FILE", help="An emulator from `nuodds train`.")] = None,
-    workers: Annotated[int | None, Option(help="Local processes. [default: one for each core]")] = None,
+    workers: Workers = None,
 ) -> None:
     """What computes."""
 
@@ -87,6 +86,6 @@ def fit_options(
         int | None, Option(metavar="N", help="Check N samples against CAMB and the raw likelihoods.")
     ] = None,
     output: Annotated[str | None, Option(metavar="ROOT", help="Save a chain that GetDist opens.")] = None,
-    overwrite: Annotated[bool | None, Option("--overwrite", help="Replace files that exist.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """What a fit computes and keeps."""

@@ -6,7 +6,7 @@ from nuodds.api.list_inputs import Listing, list_inputs
 from nuodds.cli.show import delivered
 
 
-@delivered
+@delivered()
 def command(
     kind: Annotated[
         str | None, typer.Argument(help="One kind of entry, such as cosmology, oscillation or laboratory.")

@@ -3,14 +3,14 @@ from typing import Annotated, Any
 from typer import Option
 
 from nuodds.api.masses import masses
-from nuodds.cli.options import Seed, model_options, source_options, with_options
+from nuodds.cli.chain_options import reader_options
+from nuodds.cli.options import Seed, model_options, source_options
 from nuodds.cli.show import delivered
 from nuodds.ordering.posterior import DEFAULT_SEED
 from nuodds.results import Result
 
 
-@delivered
-@with_options(source_options, model_options)
+@delivered(source_options, reader_options, model_options)
 def command(
     samples: Annotated[int, Option(metavar="N", help="Keep N equally weighted draws in the JSON.")] = 0,
     seed: Seed = DEFAULT_SEED,

@@ -1,27 +1,23 @@
 """Options that several commands share, declared once.
 
-A group is a function that exists for its signature. `@with_options(group, ...)` adds the groups' options to a
+A group is a function that exists for its signature. `@delivered(group, ...)` adds the groups' options to a
 command, which receives them in `**options`, named as the API names them and None where they were not given.
 """
 
-from collections.abc import Callable
-from functools import wraps
-from inspect import Parameter, signature
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from typer import Option
 
-from nuodds.cli.chain_options import with_chain_options
 from nuodds.ordering.priors import PRIORS
 
-T = TypeVar("T")
 Pair = tuple[float, float] | None
 Names = list[str] | None
 
 Seed = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
+Workers = Annotated[int | None, Option(help="Local processes. [default: one for each core]")]
 
 
-@with_chain_options
 def source_options(
     cosmology: Annotated[
         str | None,
@@ -43,7 +39,7 @@ def source_options(
     ] = None,
     chain: Annotated[str | None, Option(metavar="ROOT", help="L(Σ) from a chain.")] = None,
 ) -> None:
-    """Where L(Σ) comes from, and how a chain is read."""
+    """Where L(Σ) comes from. `chain_options.reader_options` goes with it."""
 
 
 def model_options(
@@ -72,20 +68,3 @@ def model_options(
     ] = None,
 ) -> None:
     """Everything but cosmology."""
-
-
-def with_options(*groups: Callable[..., Any]) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """Put the groups' options in place of a command's `**options`. It goes below `@delivered`."""
-
-    def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        @wraps(function)
-        def command(**options: Any) -> T:
-            return function(**options)
-
-        own = signature(function)
-        kept = [parameter for parameter in own.parameters.values() if parameter.kind != Parameter.VAR_KEYWORD]
-        shared = [p.replace(kind=p.KEYWORD_ONLY) for g in groups for p in signature(g).parameters.values()]
-        command.__signature__ = own.replace(parameters=[*kept, *shared])  # type: ignore[attr-defined]
-        return command
-
-    return decorate

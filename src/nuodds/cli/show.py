@@ -4,13 +4,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import wraps
-from inspect import Parameter, signature
+from functools import partial
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
 
-from nuodds.errors import InputError
+from nuodds.cli.options import Overwrite
+from nuodds.errors import InputError, flag
 from nuodds.files import refuse_to_overwrite, written_whole
 from nuodds.output import gallery
 from nuodds.progress import Progress
@@ -18,12 +19,6 @@ from nuodds.results import Result
 
 _QUIET_SECONDS = 1.5
 _SUFFIXES = {"plot": gallery.FIGURE_SUFFIXES, "latex": (".tex",), "csv": (".csv",), "bibtex": (".bib",)}
-_OVERWRITE = Parameter(
-    "overwrite",
-    Parameter.KEYWORD_ONLY,
-    default=False,
-    annotation=Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")],
-)
 
 
 def _file(text: str) -> Any:
@@ -53,34 +48,55 @@ def deliver(
         figures.save(figures.draw(result, figure), plot)
 
 
-def delivered(compute: Callable[..., Result]) -> Callable[..., None]:
-    """Turn a function that returns a result into a command, with `deliver`'s options added to its own."""
+def delivered(*groups: Callable[..., None]) -> Callable[[Callable[..., Result]], Callable[..., None]]:
+    """Turn a function that returns a result into a command.
+
+    The command takes the function's own options, those of the `groups` in place of its `**options`, and those of
+    `deliver`. A function that has the parameter `progress` is handed the display.
+    """
+    return partial(_command, groups)
+
+
+def _command(groups: tuple[Callable[..., None], ...], compute: Callable[..., Result]) -> Callable[..., None]:
     kind = compute.__module__.rpartition(".")[2].replace("_", "-")
-    own = signature(compute).parameters
-    shared = {p.name: p.replace(kind=p.KEYWORD_ONLY) for p in [*signature(deliver).parameters.values()][1:]}
+    own, shared = _parameters(compute, *groups), _parameters(deliver)
+    del shared["result"]
+    shared["overwrite"] = Parameter("overwrite", Parameter.KEYWORD_ONLY, default=False, annotation=Overwrite)
+    shows_progress = own.pop("progress", None) is not None
     if names := gallery.figure_names(kind):
         listed = typer.Option(metavar="NAME", help=f"Which one: {', '.join(names)}. [default: {names[0]}]")
         shared["figure"] = shared["figure"].replace(annotation=Annotated[str | None, listed])
 
-    @wraps(compute)
     def command(**options: Any) -> None:
-        delivery = {name: options.pop(name) for name in shared}
-        overwrite = options["overwrite"] if "overwrite" in own else options.pop("overwrite")
+        delivery = {name: options[name] for name in shared if name != "overwrite"}
+        arguments = {name: options[name] for name in own}
         if delivery["plot"] is not None:
             if switch := gallery.SWITCHES.get(gallery.figure_name(kind, delivery["figure"])):
-                options[switch] = True
+                arguments[switch] = True
         elif delivery["figure"] is not None:
             raise InputError("--figure chooses what --plot draws. Add --plot FILE.")
         for option, suffixes in _SUFFIXES.items():
             if (path := delivery[option]) is not None:
-                gallery.check_file_name(path, f"--{option}", suffixes)
-                refuse_to_overwrite(path, overwrite=bool(overwrite))
-        deliver(compute(**options), **delivery)
+                gallery.check_file_name(path, flag(option), suffixes)
+                refuse_to_overwrite(path, overwrite=options["overwrite"])
+        with progress_display() as progress:
+            result = compute(**arguments, **{"progress": progress} if shows_progress else {})
+        deliver(result, **delivery)
 
-    parameters = [*own.values(), *shared.values(), *([] if "overwrite" in own else [_OVERWRITE])]
-    command.__signature__ = signature(compute).replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    parameters = own | shared
+    command.__doc__ = compute.__doc__
+    command.__signature__ = Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    command.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     return command
+
+
+def _parameters(*functions: Callable[..., Any]) -> dict[str, Parameter]:
+    return {
+        name: parameter.replace(kind=Parameter.KEYWORD_ONLY)
+        for function in functions
+        for name, parameter in signature(function).parameters.items()
+        if parameter.kind != Parameter.VAR_KEYWORD
+    }
 
 
 @contextmanager

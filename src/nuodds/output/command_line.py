@@ -3,6 +3,7 @@
 import shlex
 from typing import Any
 
+from nuodds.errors import flag
 from nuodds.results import Provenance
 
 _PAIRS = ("gaussian", "mass_range", "location_range", "width_range")
@@ -13,21 +14,17 @@ def command_line(provenance: Provenance) -> str:
     """An object that was given in Python, and so has no name, stands as a placeholder in angle brackets."""
     words = ["nuodds", provenance.command]
     for key, value in provenance.options.items():
-        flag = f"--{key.replace('_', '-')}"
         if key == "roots":
             words += value
         elif isinstance(value, bool):
-            words += [flag] if value else ["--no-truncate"] * (key == "truncate")
+            words += [flag(key)] if value else ["--no-truncate"] * (key == "truncate")
         elif key in _PAIRS:
-            words += [flag, *map(str, value)]
-        elif isinstance(value, dict) and key in _ASSIGNMENTS:
-            words += [word for name, item in value.items() for word in (flag, f"{name}={_text(item)}")]
+            words += [flag(key), *map(str, value)]
         elif value is not None:
-            words += [
-                word
-                for item in (value if isinstance(value, list) else [value])
-                for word in (flag, _text(item))
-            ]
+            if isinstance(value, dict) and key in _ASSIGNMENTS:
+                value = [f"{name}={_text(item)}" for name, item in value.items()]
+            for item in value if isinstance(value, list) else [value]:
+                words += [flag(key), _text(item)]
     return shlex.join(words)
 
 

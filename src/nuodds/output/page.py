@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from nuodds.catalogue.bibliography import bibtex
 from nuodds.cosmology.fit_result import FitResult
@@ -78,7 +79,10 @@ def _inline(axes: Any, prefix: str) -> Markup:
     """The figure as an SVG element, whose identifiers no other figure on the page has."""
     buffer = io.StringIO()
     figure = figure_of(axes)
-    # Laid out here and then frozen, the figure is drawn once instead of twice.
+    # Laid out as SVG and then frozen, the figure is drawn once instead of twice, and its text is set once.
+    manager = figure.canvas.manager
+    FigureCanvasSVG(figure).manager = manager
+    figure.set_dpi(72)
     figure.get_layout_engine().execute(figure)
     figure.set_layout_engine(None)
     render(figure, buffer, "svg")
