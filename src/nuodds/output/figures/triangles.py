@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nuodds.cosmology.parameters import PARAMETERS
 from nuodds.errors import InputError, unknown_name
 from nuodds.ordering.masses_result import LABELS
 from nuodds.ordering.model import several
@@ -19,7 +20,9 @@ from nuodds.output.sources import masses_of
 from nuodds.results import weighted_quantiles
 
 _DRAWS = 40_000
-_USUAL = ("mnu", "nnu", "meffsterile", "omk", "w", "wa", "nrun", "r", "Alens", "yhe", "H0", "omegam")
+# A panel is an inch wide, so GetDist's own 256 bins or more would only cost time.
+_BINS = 128
+_USUAL = ("mnu", *(name for name, parameter in PARAMETERS.items() if parameter.extension), "H0", "omegam")
 _USUAL_MASSES = ("sum", "m_beta", "m_bb")
 
 
@@ -82,7 +85,7 @@ def triangle(
                 line = samples.get1DDensity(name)
                 axes[row, row].plot(line.x, line.P, label=label, **look)
                 for column, other in enumerate(names[:row]):
-                    plane = samples.get2DDensity(other, name)
+                    plane = samples.get2DDensity(other, name, fine_bins_2D=_BINS)
                     style.regions(
                         axes[row, column],
                         plane.x,
