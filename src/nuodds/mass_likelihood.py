@@ -1,7 +1,7 @@
 """L(Σ), the likelihood of the mass sum: all that cosmology says about the ordering."""
 
 import math
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -41,14 +41,12 @@ class Exponential(Record, frozen=True, kw_only=True, tag_field="form", tag="expo
 
 
 class Tabulated(Record, frozen=True, kw_only=True, tag_field="form", tag="table"):
-    """ln L at increasing Σ, linear in between. It is unknown outside, unless an edge is a wall."""
+    """ln L at increasing Σ, linear in between. It is unknown outside."""
 
     sums: tuple[float, ...]
     ln_likelihood: tuple[float, ...]
     deviations: tuple[tuple[float, ...], ...] = ()
     """Independent 1σ changes of ln L on the same grid; their effects on a result add in quadrature."""
-    walls: tuple[Literal["lower", "upper"], ...] = ()
-    """Edges past which L counts as zero, because the user's own prior ends there."""
 
     def ln(self, total: Array) -> Array:
         return np.interp(total, self.sums, self.ln_likelihood, left=-np.inf, right=-np.inf)
@@ -66,7 +64,7 @@ class Tabulated(Record, frozen=True, kw_only=True, tag_field="form", tag="table"
         rises[rises == 0] = 1e-100
         areas = np.diff(grid) * np.exp(np.maximum(ln[1:], ln[:-1])) * -np.expm1(-abs(rises)) / abs(rises)
         below = np.cumsum(areas)
-        if "upper" not in self.walls and _beyond(grid, ln) > 0.1 * (1 - credibility) * below[-1]:
+        if _beyond(grid, ln) > 0.1 * (1 - credibility) * below[-1]:
             raise UntrustedError(
                 f"The table ends at {grid[-1]:g} eV, before the likelihood has died away, so it sets no "
                 "limit. Extend it to larger sums."

@@ -8,6 +8,7 @@ import nuodds
 from nuodds.catalogue import loader
 from nuodds.catalogue.bibliography import bibtex, known_keys
 from nuodds.catalogue.cosmology import cosmology_entries, load_cosmology
+from nuodds.catalogue.overlap import refuse_overlap
 
 
 @pytest.mark.parametrize("kind", loader.kinds())
@@ -54,7 +55,7 @@ def test_bibtex_gives_each_entry_once():
 def test_list(run):
     listing = nuodds.list_inputs()
     assert msgspec.json.decode(listing.to_json(), type=type(listing)) == listing
-    assert len(listing.kinds) == len(loader.kinds())
+    assert set(loader.kinds()) <= set(listing.kinds)
     assert list(run("list", "LAB", "--json").json()["kinds"]) == ["laboratory"]
     shown = run("list", "oscillation").out
     assert "nufit-5.2 †" in shown and "nufit-6.1 †" not in shown
@@ -68,3 +69,9 @@ def test_loading_inputs_does_not_import_scipy():
         "sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_records_without_a_name_can_overlap():
+    refuse_overlap([loader.Entry(data=("a",)), loader.Entry(data=("b",))])
+    with pytest.raises(nuodds.InputError, match="Entry-1 and Entry-2 overlap"):
+        refuse_overlap([loader.Entry(data=("a",)), loader.Entry(data=("A",))])

@@ -48,11 +48,13 @@ def test_factors_multiply_to_the_odds(prior, centre, width, lab):
     assert odds.probability_normal == pytest.approx(odds.bayes_factor / (1 + odds.bayes_factor))
 
 
-@pytest.mark.parametrize("mass_range", [None, (1e-5, 0.4)])
-def test_a_flat_likelihood_leaves_the_odds_of_the_prior(mass_range):
-    flat = table(np.array([0.0, 10.0]), np.zeros(2))
-    for odds in nuodds.odds(cosmology=flat, mass_range=mass_range).priors.values():
-        assert odds.factors.cosmology == pytest.approx(1, abs=1e-5)
+@few
+@given(priors, st.none() | st.tuples(st.floats(1e-9, 0.05), st.floats(0.1, 3)), st.floats(-1e4, 1e4))
+def test_a_flat_likelihood_leaves_the_odds_of_the_prior(prior, mass_range, height):
+    flat = table(np.array([0.0, 10.0]), np.full(2, height))
+    assert odds_of(prior, cosmology=flat, mass_range=mass_range).factors.cosmology == pytest.approx(
+        1, abs=1e-5
+    )
 
 
 @few
@@ -111,17 +113,6 @@ def test_a_table_may_stop_where_nothing_is_left():
         )
     short, whole = odds_of(cosmology=gaussian_table(0, 0.17)), odds_of()
     assert abs(short.bayes_factor - whole.bayes_factor) < short.bayes_factor_error < 0.01 * whole.bayes_factor
-
-
-def test_walls_end_the_likelihood():
-    walled = table(np.array([0.07, 0.15]), np.zeros(2), walls=("lower", "upper"))
-    odds = odds_of(cosmology=walled, oscillation="nufit-6.1")
-    # The hs prior is flat in Σ, so the odds are a ratio of lengths.
-    floor = math.sqrt(2.483e-3) + math.sqrt(2.483e-3 - 7.537e-5)
-    expected = (0.15 - 0.07) / (0.15 - floor) * 0.0205 / 0.020 * math.exp(5.9 / 2)
-    assert odds.bayes_factor == pytest.approx(expected, rel=3e-4)
-    with pytest.raises(InputError, match="no room for the inverted"):
-        nuodds.odds(cosmology=table(np.array([0, 0.08]), np.zeros(2), walls=("upper",)))
 
 
 def test_a_bare_limit_shows_the_spread_over_shapes():

@@ -115,6 +115,12 @@ def test_regions_are_disjoint_only_where_the_posterior_is():
     assert max(len(regions.p95) for regions in result.inverted.regions.values()) <= 2
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_noise_does_not_split_a_region(seed):
+    regions = nuodds.masses(seed=seed).inverted.regions["m_bb"]
+    assert (len(regions.p68), len(regions.p95)) == (2, 1)
+
+
 def test_an_ordering_far_from_a_measurement_is_still_described():
     result = nuodds.masses(lab="m_bb=0.003+-0.002", gaussian=(0.06, 0.01))
     assert 0.014 < result.inverted.m_bb.median < 0.018 and result.inverted.effective_samples > 2000

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from nuodds.errors import InputError
-from nuodds.mass_likelihood import MassLikelihood, Tabulated
+from nuodds.mass_likelihood import MassLikelihood
 from nuodds.ordering.branch import Evidence
 from nuodds.ordering.coverage import ALLOWED_SHIFT, Continued
 from nuodds.ordering.hierarchical import HierarchicalPrior, Hyperprior
@@ -167,7 +167,7 @@ def exponential(ln: float | None) -> float | None:
 
 def _moved(normal: Evidence, inverted: Evidence, curves: dict[Ordering, Continued], errors: float) -> Array:
     shifts = [
-        _shifts(evidence, curves[ordering], errors)
+        curves[ordering].shifts(evidence.full.grid.spectra.total, evidence.full.shares, errors)
         for ordering, evidence in zip(ORDERINGS, (normal, inverted), strict=True)
     ]
     if shifts[0].shape == shifts[1].shape:
@@ -175,13 +175,3 @@ def _moved(normal: Evidence, inverted: Evidence, curves: dict[Ordering, Continue
     if shifts[0].size and shifts[1].size:
         raise InputError("The two orderings' curves must have the same number of deviations.")
     return shifts[0] if shifts[0].size else -shifts[1]
-
-
-def _shifts(evidence: Evidence, curve: Continued, errors: float) -> Array:
-    """Changes of one ordering's ln evidence: (sign, deviation). Reweighted in full, not linearised."""
-    if not isinstance(curve.shape, Tabulated) or not curve.shape.deviations:
-        return np.zeros((2, 0))
-    integral = evidence.full
-    total = integral.grid.spectra.total
-    changes = [errors * np.interp(total, curve.shape.sums, row) for row in curve.shape.deviations]
-    return np.array([[integral.ln_mean(sign * change) for change in changes] for sign in (1, -1)])

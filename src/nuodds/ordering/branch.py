@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from nuodds.results import Array
 from nuodds.spectrum import lightest_mass
 
 _UNTRUSTED_ERROR = 0.1
+# Up to this share past a table's end, the nodes that lie there measure it well enough.
+_SMALL_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +45,12 @@ class Branch:
         """The integral of the prior against the splittings alone."""
         return self._integrate()
 
+    @cached_property
+    def _floor(self) -> float:
+        return float(self.ridge.at(self.prior.support.least).total)
+
     def evidence(self, curve: Continued) -> Evidence:
-        curve.refuse_to_miss_floor(self.ridge, self.prior.support.least)
+        curve.refuse_to_miss_floor(self.ridge, self._floor)
         factors = self._laboratory_factors
         without_laboratory = self._integrate(curve)
         full = self._integrate(curve, *factors) if factors else without_laboratory
@@ -59,8 +65,9 @@ class Branch:
             raise curve.uncovered(
                 "lower", f"{below:.0%} of the {self.ridge.ordering} posterior may lie below"
             )
-        ln_known = 0.0
-        if end < total.max() and full.shares[total > end].sum() > 1e-6:
+        above = float(full.shares[total > end].sum())
+        ln_known = -above
+        if above > _SMALL_SHARE:
             cut = self._integrate(curve, *factors, lambda spectra: np.where(spectra.total > end, -np.inf, 0))
             ln_known = cut.ln - full.ln
         return Evidence(without_laboratory, full, error + below, ln_known)
@@ -74,19 +81,15 @@ class Branch:
         return [self.laboratory.function] if self.laboratory else []
 
     def _integrate(self, curve: Continued | None = None, *factors: LnFunction) -> Integral:
-        ridge, breaks, rough = self.ridge, self.prior.breaks, False
+        ridge, breaks = self.ridge, self.prior.breaks
         if curve is not None:
             factors = (curve, *factors)
-            floor = float(ridge.at(self.prior.support.least).total)
-            rough = curve.has_step_near(floor, ridge.total_error(0.0))
-            if sums := [total for total in curve.landmarks() if total > 1.001 * floor]:
-                splittings = ridge.fit.solar.best, ridge.fit.large.best
-                breaks += tuple(lightest_mass(np.array(sums), ridge.ordering, *splittings))
+            breaks += _lightest_masses(ridge, tuple(s for s in curve.landmarks if s > 1.001 * self._floor))
 
         def integrand(spectra: Spectra) -> Array:
             return sum((factor(spectra) for factor in factors), self.ln_prior(spectra))
 
-        result = integrate(ridge, self.prior.support, integrand, breaks, rough)
+        result = integrate(ridge, self.prior.support, integrand, breaks)
         if result.ln == -math.inf:
             raise InputError(
                 f"The prior and L(Σ) leave no room for the {ridge.ordering} ordering with masses from "
@@ -98,3 +101,9 @@ class Branch:
                 "step or a spike where its weight lies. Smooth it, or move it away from the ordering's floor."
             )
         return result
+
+
+@lru_cache(maxsize=4)
+def _lightest_masses(ridge: Ridge, sums: tuple[float, ...]) -> tuple[float, ...]:
+    """Every prior asks for the same ones."""
+    return tuple(lightest_mass(np.array(sums), ridge.ordering, ridge.fit.solar.best, ridge.fit.large.best))

@@ -89,7 +89,11 @@ class Distribution:
             order = np.argsort(-heights, kind="stable")
             inside = np.zeros(len(order), dtype=bool)
             inside[order[: np.searchsorted(np.cumsum(shares[order]), probability) + 1]] = True
-            return np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
+            ends = np.flatnonzero(np.diff(inside, prepend=False, append=False))
+            # A gap that holds less than a bin's worth lies wherever noise puts it on a flat stretch.
+            gaps = ends[1:-1].reshape(-1, 2)
+            gaps = gaps[np.add.reduceat(shares, ends[1:-1])[::2] > 1 / _BINS] if len(gaps) else gaps
+            return np.r_[ends[0], gaps.ravel(), ends[-1]].reshape(-1, 2)
 
         # Noise breaks a flat stretch into pieces, so smooth wherever that changes no more than noise could.
         noise = 3 * math.sqrt(_BINS * (self.weights @ self.weights))

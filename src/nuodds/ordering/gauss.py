@@ -7,7 +7,9 @@ import numpy as np
 
 from nuodds.results import Array
 
-_erfc = np.frompyfunc(math.erfc, 1, 1)
+
+def _erfc(values: Array) -> Array:
+    return np.fromiter(map(math.erfc, values.tolist()), float, len(values))
 
 
 def ln_sum(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:
@@ -23,8 +25,9 @@ def ln_normal_mass(lower: Array, upper: Array) -> Array:
     near, far = np.maximum(lower, -upper), np.maximum(upper, -lower)
     result = np.zeros(near.shape)
     direct, remote = (near > -7) & (near <= 30), near > 30
-    twice = _erfc(near[direct] / math.sqrt(2)) - _erfc(far[direct] / math.sqrt(2))
-    result[direct] = np.log(np.asarray(twice, dtype=float) / 2)
+    result[direct] = np.log((_erfc(near[direct] / math.sqrt(2)) - _erfc(far[direct] / math.sqrt(2))) / 2)
+    if not remote.any():
+        return result
     z, width = near[remote], far[remote] - near[remote]
     mills = np.log(1 / z - z**-3 + 3 * z**-5) + np.log(-np.expm1(-width * (z + width / 2)))
     result[remote] = mills - (z**2 + math.log(2 * math.pi)) / 2
@@ -41,7 +44,7 @@ def _legendre(order: int) -> tuple[Array, Array]:
 def legendre_panels(edges: Array, order: int) -> tuple[Array, Array]:
     """Gauss–Legendre nodes and weights, one row for each panel between `edges`."""
     nodes, weights = _legendre(order)
-    widths = np.diff(edges)[:, None]
+    widths = (edges[1:] - edges[:-1])[:, None]
     return edges[:-1, None] + widths * nodes, widths * weights
 
 

@@ -170,19 +170,22 @@ class HierarchicalPrior(MassesPrior):
     ) -> tuple[float, Array, Array]:
         """An origin, the powers 0 to 2 of each centre about it, and the terms of the exponent free of x̄."""
         # Far outside the support the piled-up parent changes ever more slowly, so panels there double.
-        near = np.clip(self._bounds + 3 * widths[-1] * np.array([-1, 1]), first, last)
-        steps = 4 * widths[0] * (2.0 ** np.arange(1, 40) - 1)
-        edges = np.concatenate(
-            [near[0] - steps[::-1], even_edges(near[0], near[1], 4 * widths[0]), near[1] + steps]
+        low, high = self._bounds.tolist()
+        start, stop = (min(max(end, first), last) for end in (low - 3 * widths[-1], high + 3 * widths[-1]))
+        step = 4 * widths[0]
+        below, above = (
+            [step * (2**n - 1) for n in range(1, math.ceil(math.log2(1 + room / step)))]
+            for room in (start - first, last - stop)
         )
-        edges = np.clip(edges, first, last)
-        edges = edges[np.diff(edges, prepend=-np.inf) > 0]
+        inner = even_edges(start, stop, step)[1:-1].tolist() if start < stop else []
+        outer = [first, start, stop, last, *(start - d for d in below), *(stop + d for d in above)]
+        edges = np.array(sorted({*inner, *outer}))
         if not self.logarithmic:
             edges = np.log(edges)
             edges = np.concatenate([even_edges(edges[0], edges[1], 2.2), edges[2:]])
         ln_locations, weights = (part.ravel() for part in legendre_panels(edges, 8))
         centres, sigma = ln_locations if self.logarithmic else np.exp(ln_locations), np.array(widths)[:, None]
-        origin = float(near.mean())
+        origin = (start + stop) / 2
         ln_weights = (
             np.log(weights) - 3 * self._ln_norm(centres, sigma) - 1.5 * ((centres - origin) / sigma) ** 2
         )

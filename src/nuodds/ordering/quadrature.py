@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from nuodds.errors import UntrustedError
-from nuodds.ordering.gauss import chebyshev, clenshaw_curtis, hermite, ln_sum
+from nuodds.ordering.gauss import chebyshev, clenshaw_curtis, hermite
 from nuodds.ordering.prior_base import LnFunction
 from nuodds.ordering.ridge import Ridge, Spectra, Support
 from nuodds.results import Array
@@ -20,6 +20,7 @@ _FIRST_ORDER, _MAX_ORDER = 3, 48
 _GENTLE = 0.25
 # Past this pull, in errors, the nodes follow the posterior instead of the oscillation fit.
 _FAR = 2.5
+_CHECK = clenshaw_curtis(_DEGREE) - np.insert(clenshaw_curtis(_DEGREE // 2), range(1, _DEGREE // 2 + 1), 0)
 
 
 @dataclass(frozen=True)
@@ -58,21 +59,17 @@ class Integral:
     """The normalised posterior at the grid's nodes, per unit of `grid.positions`."""
 
     @cached_property
-    def ln_shares(self) -> Array:
-        return self.ln_density + np.log(self.grid.panel_weights)[..., None, None]
+    def shares(self) -> Array:
+        return np.exp(self.ln_density) * self.grid.panel_weights[..., None, None]
 
     @cached_property
-    def shares(self) -> Array:
-        return np.exp(self.ln_shares)
-
-    def ln_mean(self, ln_factor: Array) -> float:
-        """ln of the posterior mean of a factor given at the grid's nodes."""
-        return float(ln_sum(self.ln_shares + ln_factor))
+    def _over_splittings(self) -> Array:
+        return self.shares.sum(axis=(0, 1))
 
     def splitting(self, axis: int) -> tuple[Array, Array]:
         """Nodes and posterior shares of the solar (0) or the large (1) splitting."""
         nodes = (self.grid.spectra.solar, self.grid.spectra.large)[axis].ravel()
-        return nodes, self.shares.sum(axis=(0, 1, 3 - axis))
+        return nodes, self._over_splittings.sum(axis=1 - axis)
 
 
 def stretch(ridge: Ridge, support: Support, positions: Array, large: Array) -> tuple[Array, Array]:
@@ -84,10 +81,9 @@ def stretch(ridge: Ridge, support: Support, positions: Array, large: Array) -> t
 
 
 def integrate(
-    ridge: Ridge, support: Support, integrand: LnFunction, breaks: tuple[float, ...] = (), rough: bool = False
+    ridge: Ridge, support: Support, integrand: LnFunction, breaks: tuple[float, ...] = ()
 ) -> Integral:
-    """`rough` says that the integrand has a step near the floor, which a short Gauss rule would miss."""
-    rules = (_Rule(12), _Rule(12)) if rough else (_Rule(), _Rule())
+    rules = (_Rule(), _Rule())
     edges = support.ln_edges(ridge.fit.large.best, breaks)
     previous = math.inf
     for _ in range(_MAX_ROUNDS):
@@ -131,19 +127,17 @@ def _over_lightest(
     ridge: Ridge, support: Support, integrand: LnFunction, rules: tuple[_Rule, _Rule], edges: Array
 ) -> tuple[Integral, Array]:
     """Split panels until Clenshaw–Curtis rules of two orders agree. Nodes on the edges miss no peak there."""
-    check = clenshaw_curtis(_DEGREE).copy()
-    check[::2] -= clenshaw_curtis(_DEGREE // 2)
     for rounds in range(_MAX_ROUNDS + 1):
         # Every prior and likelihood starts from the same few small grids.
         make = _first_grid if rounds == 0 and rules == (_Rule(), _Rule()) else _grid
-        grid = make(ridge, support, rules, tuple(edges))
+        grid = make(ridge, support, rules, tuple(edges.tolist()))
         terms = grid.ln_weights + integrand(grid.spectra)
         peak = float(terms.max())
         if peak == -math.inf:
             return Integral(peak, 0.0, grid, terms), edges
-        values = np.exp(terms - peak).sum(axis=(2, 3))
+        values = np.exp(terms - peak).reshape(*grid.positions.shape, -1) @ np.ones(terms[0, 0].size)
         total = float((values * grid.panel_weights).sum())
-        errors = np.abs(values @ check) * np.diff(edges) / total
+        errors = np.abs(values @ _CHECK) * (edges[1:] - edges[:-1]) / total
         if errors.sum() < _TOLERANCE or len(edges) > _MAX_PANELS or terms.size > _MAX_NODES:
             break
         split = errors > _TOLERANCE / len(errors)

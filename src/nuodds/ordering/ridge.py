@@ -13,7 +13,7 @@ from nuodds.spectrum import Ordering, masses
 NEGLIGIBLE_MASS = 1e-13
 
 # Every integrand is a power law below 0.1 meV, so panels there can span many e-folds.
-_PANEL_EDGES = np.log([1e-9, 1e-6, 5e-5, 6e-4, 3e-3, 0.01, 0.025, 0.06, 0.15, 0.5, 2, 10, 50, 250])
+_PANEL_EDGES = np.log([1e-9, 1e-6, 5e-5, 6e-4, 3e-3, 0.01, 0.025, 0.06, 0.15, 0.5, 2, 10, 50, 250]).tolist()
 
 
 class Support(Record, frozen=True, kw_only=True):
@@ -36,9 +36,11 @@ class Support(Record, frozen=True, kw_only=True):
     def ln_edges(self, large: float, breaks: tuple[float, ...] = ()) -> Array:
         """Panels in ln(lightest mass) to start from."""
         first, last = math.log(self.least), math.log(self.top(large))
-        inner = np.sort(np.concatenate([_PANEL_EDGES, np.log(breaks)]))
-        inner = inner[np.diff(inner, prepend=-np.inf) > 1e-6]
-        return np.concatenate([[first], inner[(inner > first + 1e-6) & (inner < last - 1e-6)], [last]])
+        edges = [first]
+        for edge in sorted([*_PANEL_EDGES, *map(math.log, breaks)]):
+            if edges[-1] + 1e-6 < edge < last - 1e-6:
+                edges.append(edge)
+        return np.array([*edges, last])
 
     def __str__(self) -> str:
         return f"{self.lower:g} to {self.upper:g} eV" + (" (raised)" if self.raised else "")
@@ -56,7 +58,7 @@ class Spectra:
     @cached_property
     def states(self) -> Array:
         """m1, m2 and m3 along the first axis."""
-        return np.array(np.broadcast_arrays(*masses(self.lightest, self.ordering, self.solar, self.large)))
+        return np.array(masses(self.lightest, self.ordering, self.solar, self.large))
 
     @cached_property
     def ascending(self) -> tuple[Array, Array, Array]:
