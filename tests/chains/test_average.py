@@ -170,3 +170,40 @@ def test_chains_on_different_data_or_without_evidence_are_refused(tmp_path, run)
     table = formats.table(tmp_path, samples())
     assert "run has no evidence" in run("average", table, first).err
     assert "inverted" in nuodds.average(table, prior="hs").models[0].spectra
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "differing"),
+    [
+        ({"data": ["planck-2018", "desi-dr1"]}, {"data": ["planck-2018", "desi-dr2"]}, "desi-dr1; desi-dr2"),
+        ({"data": ["desi-dr2", "union3"]}, {"data": ["Union3", "desi-dr2"]}, None),
+        (
+            {"class": "bao", "dataset_file": "a/x.dataset"},
+            {"class": "bao", "dataset_file": "a/y.dataset"},
+            "y.data",
+        ),
+        (
+            {"class": "bao", "dataset_file": "a/x.dataset"},
+            {"class": "bao", "dataset_file": "b/x.dataset"},
+            None,
+        ),
+    ],
+)
+def test_one_cobaya_likelihood_on_other_data_is_told_apart(tmp_path, first, second, differing):
+    roots = [
+        formats.cobaya(tmp_path, formats.samples(), name=name, likelihood={"nuodds.cobaya.Data": options})
+        for name, options in (("first", first), ("second", second))
+    ]
+    if differing:
+        with pytest.raises(nuodds.InputError, match=f"different data.*{differing}"):
+            nuodds.average(*roots, prior="hs")
+    else:
+        assert nuodds.average(*roots, prior="hs").models[0].probability == pytest.approx(0.5)
+
+
+def test_evidences_far_apart_are_taken_for_different_data(tmp_path, run):
+    data = samples()
+    other = replace(data, ln_posterior=data.ln_posterior - 900)
+    roots = formats.cobaya(tmp_path, data, name="a"), formats.getdist(tmp_path, other, name="b")
+    assert "ln Z differ by 900" in run("average", *roots).err
+    assert nuodds.average(*roots, same_data=True, prior="hs").models[0].probability == 1

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from scipy import signal, special, stats
 
 import nuodds
-from nuodds import MassLikelihood
+from nuodds import MassLikelihood, spectrum
 from nuodds.chains.likelihood import mass_likelihood_of
 from nuodds.chains.options import SHAPES
+from nuodds.mass_likelihood import Tabulated
 
 
 def ln_odds(curve, prior="hs"):
@@ -85,6 +86,18 @@ def test_error_bars_cover_autocorrelated_chains():
         found, error = ln_odds(mass_likelihood_of(sums))
         covered.append(abs(found - truth) < error)
     assert 0.55 < np.mean(covered) < 0.92
+
+
+def test_error_bars_cover_a_short_chain_whose_tail_is_far_from_gaussian():
+    sums = np.linspace(0, 0.25, 2001)
+    ln = -((sums / 0.07) ** 3)
+    shape = Tabulated(sums=tuple(sums.tolist()), ln_likelihood=tuple(ln.tolist()))
+    truth, below, covered = ln_odds(MassLikelihood(shape=shape, source=""))[0], np.cumsum(np.exp(ln)), []
+    for seed in range(40):
+        chain = np.interp(np.random.default_rng(seed).random(600), below / below[-1], sums)
+        found, error = ln_odds(mass_likelihood_of(chain))
+        covered.append(found is None or abs(found - truth) < error)
+    assert np.mean(covered) > 0.55
 
 
 def test_the_true_shape_fits_importance_samples():
@@ -215,6 +228,28 @@ def test_a_sampled_ordering_gives_the_odds_with_its_autocorrelation(tmp_path):
     assert report.odds is None
     assert "lightest" in report.mass_prior
     assert_same_odds(mass_likelihood_of(root))
+
+
+def test_a_sampled_ordering_s_curve_gives_the_odds_of_three_distinct_masses(tmp_path):
+    fit = nuodds.fit(data=["planck-2018", "desi-dr2"], masses="either", prior="flat-lightest")
+    random, count = np.random.default_rng(0), 60_000
+    lightest = drawn(lambda m: np.exp(fit.mass_likelihood.shape.ln(sum(normal_masses(m)))), 0, 0.1, count)
+    columns = {"ordering": random.random(count), "lightest": lightest, "mnu": sum(normal_masses(lightest))}
+    params = {"ordering": {"prior": [-1, 1]}, "lightest": {"prior": [0, 1]}}
+    alone = mass_likelihood_of(cobaya_run(tmp_path, columns, params))
+    three = dict(zip(("m1", "m2", "m3"), normal_masses(lightest), strict=True))
+    moved = mass_likelihood_of(cobaya_run(tmp_path, columns | three, params))
+
+    same = msgspec.structs.replace(fit.mass_likelihood, inverted_shape=None)
+    effect = ln_odds(fit.mass_likelihood)[0] - ln_odds(same)[0]
+    assert ln_odds(moved)[0] - ln_odds(alone)[0] == pytest.approx(effect, rel=0.5)
+    assert ln_odds(alone)[1] > 0.6 * effect
+    for curve in (alone, moved):
+        assert_same_odds(curve, fit.mass_likelihood)
+
+
+def normal_masses(lightest):
+    return spectrum.masses(lightest, "normal", 7.537e-5, 2.511e-3)
 
 
 def test_an_ordering_that_is_never_left_gives_no_number():

@@ -270,3 +270,8 @@ def test_damaged_files_give_the_same_limit_or_a_message(tmp_path, write):
             if chain.mass is not None and len(chain.mass) == 300 and chain.mass_column.factor in (1, 3):
                 assert np.sum(~np.isclose(chain.mass, data.points[:, 0], rtol=1e-6)) <= 1
         file.write_bytes(text)
+
+
+def test_a_root_is_found_without_its_last_underscore(tmp_path):
+    formats.multinest(tmp_path, samples())
+    assert nuodds.chain(tmp_path / "run", prior="hs").chains[0].format == "MultiNest"

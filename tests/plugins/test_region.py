@@ -6,6 +6,7 @@ import pytest
 from cobaya import LoggedError
 from cobaya.input import update_info
 
+import nuodds
 from nuodds.cosmology.emulator.file import load_emulator
 
 
@@ -28,9 +29,9 @@ def measured_tilt(point, centre, width, top=1.2):
 
 def test_a_point_outside_has_zero_likelihood_and_is_named(planck_point, edge, caplog):
     model = cobaya.get_model(measured_tilt(planck_point, edge, 0.01))
+    assert model.logpost([edge + 1e-5]) == model.logpost([edge + 0.01]) == -np.inf
     assert model.logposterior([edge - 0.02], as_dict=True)["derived"]["near_emulator_edge"] == 0
     assert model.logposterior([edge - 1e-5], as_dict=True)["derived"]["near_emulator_edge"] == 1
-    assert model.logpost([edge + 1e-5]) == model.logpost([edge + 0.01]) == -np.inf
     assert caplog.text.count("where the emulator was validated") == 1
 
 
@@ -41,9 +42,13 @@ def test_a_solved_h0_is_checked_too(planck_point, caplog):
     assert "H0 = " in caplog.text
 
 
-def test_a_posterior_that_leans_on_the_edge_fails_the_run(planck_point, edge):
+def test_a_posterior_that_leans_on_the_edge_fails_the_run_and_spoils_its_chain(planck_point, edge, tmp_path):
+    root = str(tmp_path / "run")
     with pytest.raises(LoggedError, match=f"posterior is cut off at ns = {edge:.5g}.*nuodds train"):
-        cobaya.run(measured_tilt(planck_point, edge - 0.01, 0.005))
+        cobaya.run(measured_tilt(planck_point, edge - 0.005, 0.005) | {"output": root})
+    for command in (nuodds.chain, nuodds.average, lambda root: nuodds.odds(chain=root)):
+        with pytest.raises(nuodds.UntrustedError, match="edge of the emulator's validated region"):
+            command(root)
 
 
 def test_stray_proposals_do_not(planck_point, edge, caplog):
@@ -53,7 +58,8 @@ def test_stray_proposals_do_not(planck_point, edge, caplog):
 
 def test_nor_does_a_prior_that_ends_at_the_edge(planck_point, edge):
     rows = cobaya.run(measured_tilt(planck_point, edge, 0.005, top=edge))[1].samples().data
-    assert rows["near_emulator_edge"].any()
+    assert rows["ns"].max() > edge - 1e-3
+    assert not rows["near_emulator_edge"].any()
 
 
 def test_a_likelihood_too_sharp_for_the_emulator_fails_the_run(planck_point):

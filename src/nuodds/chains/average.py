@@ -22,6 +22,8 @@ DI_VALENTINO_2022 = "arXiv:2207.05167"
 FLOORS = {"normal": 0.06, "inverted": 0.1}
 
 _DRAWS = 200
+# Where the files do not settle it, evidences further apart than this come from different data.
+_WIDEST_GAP = 50
 _UNBOUNDED = (-math.inf, math.inf)
 # A floor's row quotes the other parameters only if so many samples lie above it.
 _FEWEST_ABOVE_FLOOR = 50
@@ -149,6 +151,12 @@ def _check(models: Sequence[SampledModel], same_data: bool) -> None:
             raise InputError(
                 f"{first.name} and {second.name} were run on different data ({'; '.join(sorted(differing))}), so "
                 "their evidences cannot be compared. Leave one out, or pass --same-data if only the names differ."
+            )
+        gap = abs(first.ln_evidence - second.ln_evidence)
+        if not (comparable or same_data) and gap > _WIDEST_GAP:
+            raise InputError(
+                f"{first.name} and {second.name} seem to be runs on different data: their ln Z differ by "
+                f"{gap:.0f}. Leave one out, or pass --same-data if one model really is that much worse."
             )
 
 

@@ -195,7 +195,7 @@ def spline(data: Binned) -> Estimate:
         fits.append(fit(data, basis[inside], precisions, fits[-1].coefficients if fits else None))
         if fits[-1].score < max(other.score for other in fits) - 3:
             break
-    best = max(fits, key=lambda candidate: candidate.score)
+    best = _marginalised(fits)
     # Kolmogorov's distance: noise stays well under this, and a spike or a comb of values does not.
     if np.abs(np.cumsum(best.shares - data.shares)).max() > 0.01 + 2.5 / math.sqrt(data.effective):
         raise UntrustedError(
@@ -205,6 +205,20 @@ def spline(data: Binned) -> Estimate:
     estimate = Estimate(data, sums, basis @ best.coefficients, best.modes @ basis.T).normalised()
     lower, upper = (_wall(estimate, side) for side in estimate.sides())
     return replace(estimate, walls=(lower, upper))
+
+
+def _marginalised(fits: list[Fit]) -> Fit:
+    """The mean over the roughnesses by their evidence. Few samples seldom rule out a rough curve with a wider error."""
+    scores = np.array([one.score for one in fits])
+    chances = np.exp(scores - np.logaddexp.reduce(scores))
+    mean = chances @ [one.coefficients for one in fits]
+    modes = np.vstack(
+        [
+            math.sqrt(chance) * np.vstack([one.modes, one.coefficients - mean])
+            for chance, one in zip(chances, fits, strict=True)
+        ]
+    )
+    return Fit(mean, np.linalg.qr(modes, mode="r"), fits[int(scores.argmax())].shares, float(scores.max()))
 
 
 def _wall(estimate: Estimate, side: Side) -> float | None:

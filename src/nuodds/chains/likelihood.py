@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from nuodds.chains import density
@@ -14,12 +15,15 @@ from nuodds.chains.mass_prior import mass_prior_of
 from nuodds.chains.options import chain_options
 from nuodds.chains.shapes import FORMS, reshaped
 from nuodds.errors import InputError, UntrustedError
-from nuodds.mass_likelihood import MassLikelihood
+from nuodds.mass_likelihood import MassLikelihood, Tabulated
 
 JIMENEZ_2026 = "arXiv:2606.18987"
 
 # No oscillation fit has put the normal floor higher; the fit in use decides the rest.
 _HIGHEST_NORMAL_FLOOR = 0.062
+_INVERTED_FLOOR = 0.099
+# In eV: a relic neutrino's momentum near z = 8. Fits with three masses show a state of mass m acting as √(m² + p²).
+_MOMENTUM = 0.005
 
 
 def mass_likelihood_of(source: Any, burn_in: float | None = None, **reader_options: Any) -> MassLikelihood:
@@ -80,9 +84,28 @@ class ChainCurve:
             assumed.append(f"R−1 = {chain.r_minus_1:.2g}")
         assumed += [f"{chain.effective_samples:.0f} effective samples", f"{shape} estimate"]
         assumed += [note.rstrip(".") for note in chain.notes if not note.startswith("Burn-in")]
+        inverted = None
+        if chain.ordering is not None:
+            table, inverted = _for_both_orderings(table, distinct={"m1", "m2", "m3"} <= {*chain.run.columns})
         return MassLikelihood(
             shape=table,
+            inverted_shape=inverted,
             source=f"the chain {chain.run.name} ({chain.run.format}; {'; '.join(assumed)})",
             data=chain.run.mass_likelihood.data if chain.run.mass_likelihood else (),
             references=(JIMENEZ_2026,) * (shape in FORMS),
         )
+
+
+def _for_both_orderings(normal: Tabulated, *, distinct: bool) -> list[Tabulated]:
+    """At one Σ the inverted ordering has the lighter state, whose kinetic energy passes for more mass.
+
+    With `distinct` masses the inverted curve is moved by that much, give or take half. Otherwise the chain's
+    theory may have taken the masses as equal, and the whole move is an error.
+    """
+    sums, ln, modes = map(np.array, (normal.sums, normal.ln_likelihood, normal.deviations))
+    lightest = np.maximum(sums - _INVERTED_FLOOR, 0)
+    move = np.interp(sums + np.hypot(lightest, _MOMENTUM) - lightest, sums, ln) - ln
+    centre, error = (move, move / 2) if distinct else (0, move)
+    return density.tabulated(
+        (sums, ln, np.vstack([modes, 0 * move])), (sums, ln + centre, np.vstack([modes, error]))
+    )

@@ -11,16 +11,17 @@ from nuodds.chains.burn_in import automatic_burn_in
 from nuodds.chains.chain import LARGEST_VALUE, Chain, place
 from nuodds.chains.in_memory import run_of
 from nuodds.chains.mass_column import MassColumn, column_named, find_mass_column
-from nuodds.chains.names import MASS_SUM, canonical
+from nuodds.chains.names import MASS_SUM, NEAR_EDGE, canonical
 from nuodds.chains.options import ChainOptions
 from nuodds.chains.priors import Prior
 from nuodds.chains.readers import read_runs
 from nuodds.chains.rows import Rows
 from nuodds.chains.run import Run
-from nuodds.errors import InputError
+from nuodds.errors import InputError, UntrustedError
 from nuodds.results import Array
 
 _FEWEST_ROWS = 10
+_MOST_NEAR_EDGE = 0.001
 _PROPOSAL_UPDATE = re.compile(r"accepted steps: update proposal")
 
 
@@ -46,6 +47,7 @@ def prepare(run: Run, options: ChainOptions) -> Chain:
         "ln_p": run.ln_p and run.ln_p[0],
         "mass": mass_column and mass_column.name,
         "ordering": next((name for name in run.columns if name.lower() == "ordering"), None),
+        "edge": NEAR_EDGE if NEAR_EDGE in run.columns else None,
     }
     names = {role: name for role, name in roles.items() if name}
     if not 0 < run.temperature < np.inf:
@@ -85,6 +87,11 @@ def prepare(run: Run, options: ChainOptions) -> Chain:
     if mass_column and np.ptp(series["mass"]) == 0:
         run.fixed[MASS_SUM], mass_column = float(series.pop("mass")[0]), None
     weights = weights / weights.max()
+    if "edge" in series and (share := np.average(series["edge"], weights=weights)) > _MOST_NEAR_EDGE:
+        raise UntrustedError(
+            f"{share:.1%} of {run.name} lies at the edge of the emulator's validated region, which cuts its "
+            "posterior. Run it again after `nuodds train --extend`, or on nuodds.cobaya.CAMB."
+        )
     chain = Chain(
         run=run,
         options=options,

@@ -56,9 +56,7 @@ def _induced(chain: Chain, used: Array) -> tuple[Prior, str]:
         own, sign = chain.run.priors.get(name, Prior()), np.sign(steps.sum())
         sums, first = np.unique(chain.mass[used], return_index=True)
         below = np.maximum.accumulate(sign * own.integral(chain.values([name], used)[first, 0]))
-        form = f"that of {name} ({own})" + " in the normal ordering, whose L(Σ) stands for both" * (
-            chain.ordering is not None
-        )
+        form = f"that of {name} ({own})" + " in the normal ordering" * (chain.ordering is not None)
         return _tabulated(sums, below, form, own.volume), name
     raise UntrustedError(
         f"Σ is derived in {chain.run.name}, and not from one sampled parameter, so its prior is unknown. {_REMEDY}"

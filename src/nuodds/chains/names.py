@@ -2,6 +2,9 @@
 
 import re
 
+NEAR_EDGE = "near_emulator_edge"
+"""The column with which our Cobaya theory marks samples at an edge that cuts the posterior."""
+
 MASS_SUM = "mnu"
 
 STANDARD_VALUES = {

@@ -9,6 +9,7 @@ from cobaya.log import LoggedError
 from cobaya.theory import Theory
 from cobaya.typing import unset_params
 
+from nuodds.chains.names import NEAR_EDGE
 from nuodds.cobaya.parameters import DERIVED, INPUTS, check_inputs, our_values
 from nuodds.cobaya.refusals import logged
 from nuodds.cobaya.watch import REMEDY, Watch
@@ -21,8 +22,6 @@ from nuodds.cosmology.theory import GROWTH_REDSHIFTS, LMAX, SPECTRA
 from nuodds.errors import InputError, UntrustedError, unknown_name
 from nuodds.results import Array
 from nuodds.version import __version__
-
-NEAR_EDGE = "near_emulator_edge"
 
 _REACH = {
     "Hubble": MAX_REDSHIFT,
@@ -116,6 +115,7 @@ class Emulator(Theory):
             return False
         state["theory"] = theory = theory if self._replica is None else theory.replica(self._replica)
         state["edges"] = self._watch.edges_near(point | solved)
+        state["at_cut"] = self._watch.has_crossed(state["edges"])
         if self._wants_spectra:
             state["spectra"] = theory.spectra
         if want_derived:
@@ -247,4 +247,4 @@ def _check_spectra(reaches: dict[str, int]) -> None:
 
 
 def _derived(state: dict[str, Any], name: str) -> float:
-    return float(bool(state["edges"])) if name == NEAR_EDGE else DERIVED[name](state["theory"]).item()
+    return float(state["at_cut"]) if name == NEAR_EDGE else DERIVED[name](state["theory"]).item()

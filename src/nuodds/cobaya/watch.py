@@ -78,6 +78,9 @@ class Watch:
                 near.append((name, edge))
         return near
 
+    def has_crossed(self, edges: list[Edge]) -> bool:
+        return not self._crossed.isdisjoint(edges)
+
     def note(self, sampled: Any, ln_posterior: float, edges: list[Edge]) -> None:
         self.seen += 1
         self._best = max(self._best, ln_posterior)

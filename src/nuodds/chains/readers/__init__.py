@@ -37,6 +37,9 @@ def read_runs(source: PathLike) -> list[Run]:
             found = _runs_of(path)[:1]
             if not found:
                 return [read_plain_table(path)]
+        elif not found:
+            # MultiNest's and MontePython's roots often end in a separator, which is easily left off.
+            found = [(reader, f"{path}_") for reader in _readers() if reader.recognises(f"{path}_")][:1]
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from None
     if not found:

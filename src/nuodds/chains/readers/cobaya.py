@@ -16,6 +16,7 @@ PRECEDENCE = 20
 SUFFIXES = (r"\.\d+\.txt", r"\.((updated|input)\.yaml|progress|checkpoint|covmat|logZ)")
 
 _CHAIN = r"\.\d+\.txt"
+_DATA_OPTIONS = ("data", "dataset_file", "measurements_file", "clik_file")
 
 
 def recognises(root: str) -> bool:
@@ -101,8 +102,11 @@ def add_settings(run: Run, settings: dict[str, Any]) -> None:
         if f"minuslogprior__{name}" in run.columns:
             run.joint_priors[f"minuslogprior__{name}"] = str(text)
     gone = removed.get("likelihood") or ()
-    used = set(settings.get("likelihood") or ()) - set([gone] if isinstance(gone, str) else gone)
-    run.data = tuple(sorted(map(str, used | set(added.get("likelihood") or ()))))
+    used = dict(settings.get("likelihood") or {})
+    for name in [gone] if isinstance(gone, str) else gone:
+        used.pop(name, None)
+    used |= added.get("likelihood") or {}
+    run.data = tuple(sorted(name for item in used.items() for name in _data_names(*item)))
     sampler, options = next(iter((settings.get("sampler") or {"mcmc": None}).items()))
     if sampler == "polychord" or (options or {}).get("sampler_type") == "nested":
         run.sampling = "nested"
@@ -111,6 +115,17 @@ def add_settings(run: Run, settings: dict[str, Any]) -> None:
         run.burn_in_removed = bool(post.get("skip"))
     else:
         run.temperature = float((options or {}).get("temperature") or 1)
+
+
+def _data_names(likelihood: Any, options: Any) -> list[str]:
+    """What tells one likelihood's data from another's: our data sets' names, or else its name and its files."""
+    options = options if isinstance(options, dict) else {}
+    if (options.get("class") or likelihood) == "nuodds.cobaya.Data":
+        names = options.get("data") or ()
+        return [str(name).strip().lower() for name in ([names] if isinstance(names, str) else names)]
+    # The folder differs from one machine to the next.
+    files = [Path(str(options[key])).name for key in _DATA_OPTIONS if options.get(key)]
+    return [f"{likelihood} ({', '.join(files)})" if files else str(likelihood)]
 
 
 def _number(value: Any) -> float | None:
