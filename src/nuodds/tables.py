@@ -1,6 +1,7 @@
 """The one table type that every result describes itself with, and its text and HTML forms."""
 
 import html
+import operator
 import re
 import textwrap
 from dataclasses import dataclass, replace
@@ -53,7 +54,7 @@ class Table:
     def numeric_columns(self) -> list[bool]:
         """Whether each column holds only numbers, counting those that come as text, such as '< 0.01%'."""
         return [
-            all(not isinstance(row[i], str) or _FIGURE.fullmatch(row[i]) for row in self.rows)
+            all(not isinstance(cell := row[i], str) or _FIGURE.fullmatch(cell) for row in self.rows)
             for i in range(len(self.columns))
         ]
 
@@ -79,7 +80,7 @@ class Table:
 
         aligners = [str.rjust if is_numeric else str.ljust for is_numeric in numeric]
         lines = [
-            "  ".join(align(*cell) for align, *cell in zip(aligners, line, widths, strict=True)).rstrip()
+            "  ".join(map(operator.call, aligners, line, widths)).rstrip()
             for row in (headings, [["─" * width] for width in widths], *body)
             for line in zip_longest(*row, fillvalue="")
         ]
@@ -103,6 +104,9 @@ class Table:
             f'<caption style="caption-side:top;text-align:left">{html.escape(self.title)}</caption>'
             f"<thead>{line('th', list(self.columns))}</thead><tbody>{body}</tbody></table></div>{notes}</div>"
         )
+
+    _repr_html_ = to_html
+    __str__ = to_text
 
 
 def format_cell(cell: Cell, digits: int = 3) -> str:

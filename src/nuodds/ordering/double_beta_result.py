@@ -2,7 +2,7 @@
 
 from nuodds.ordering.wording import PosteriorResult
 from nuodds.results import Curve, Record, Summary
-from nuodds.tables import Table, Worded, format_cell
+from nuodds.tables import Cell, Table, Worded, format_cell
 
 
 class HalfLife(Summary, frozen=True, kw_only=True):
@@ -94,7 +94,7 @@ class DoubleBetaResult(PosteriorResult, frozen=True, kw_only=True, tag="double-b
         ]
 
 
-def _percentages(found: Discovery) -> list[Worded]:
+def _percentages(found: Discovery) -> list[Cell]:
     by_set = list(found.matrix_elements.values()) or [found.discovery_probability]
     shares = (
         found.discovery_probability,

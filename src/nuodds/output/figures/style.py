@@ -69,9 +69,10 @@ _NO_DATE: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}
 def drawing(ax: Any, rows: int = 1, columns: int = 1, height: float = 2.5, **layout: Any) -> Iterator[Any]:
     """The caller's axes, in the caller's style, or else new ones in ours. Several come as a flat array."""
     count = layout.pop("count", rows * columns)
-    with matplotlib.rc_context(_TEXT | (_STYLE if ax is None else {})):
-        if ax is None:
-            figure = _new_figure(layout.pop("width", COLUMN), height)
+    # A notebook's backend switches itself on at the first figure, which leaving the context would undo.
+    figure = _new_figure(layout.pop("width", COLUMN), height) if ax is None else None
+    with matplotlib.rc_context(_TEXT | (_STYLE if figure else {})):
+        if figure:
             ax = figure.subplots(rows, columns, squeeze=False, **layout).ravel()
             for one in ax:
                 one.tick_params(which="both", labelsize=_SMALL, width=0.6)
