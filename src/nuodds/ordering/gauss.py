@@ -17,7 +17,9 @@ def ln_sum(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     top = terms.max(axis=axis, keepdims=True)
     peak = np.maximum(top, -1e300)
     # Exponentials that underflow are slow, and add nothing.
-    return np.log(np.exp(np.maximum(terms - peak, -100)).sum(axis=axis)) + top.squeeze(axis=axis)
+    shifted = terms - peak
+    np.exp(np.maximum(shifted, -100, out=shifted), out=shifted)
+    return np.log(shifted.sum(axis=axis)) + top.squeeze(axis=axis)
 
 
 def ln_normal_mass(lower: Array, upper: Array) -> Array:

@@ -16,7 +16,7 @@ from nuodds.ordering.ridge import Ridge, Spectra, Support
 from nuodds.results import Array
 from nuodds.spectrum import beta_mass, majorana_mass
 
-_MAX_TERMS = 200_000
+_MAX_TERMS = 30_000
 # The most that one term of m_ββ may exceed a measurement's error by.
 _MAX_SHARPNESS = 150
 # The second term of m_ββ is never smaller in the inverted ordering, in eV.
@@ -73,8 +73,9 @@ class LaboratoryData:
         return total
 
     def ln_double_beta(self, m_bb: Array) -> Array:
-        total = np.interp(m_bb, *self._limits_table) if self.limits else np.zeros(m_bb.shape)
-        return sum((result.ln_likelihood(m_bb) for result in self._measured("m_bb")), total)
+        parts = [result.ln_likelihood(m_bb) for result in self._measured("m_bb")]
+        parts += [np.interp(m_bb, *self._limits_table)] if self.limits else []
+        return sum(parts[1:], parts[0]) if parts else np.zeros(m_bb.shape)
 
     def ln_marginal(self, ridge: Ridge, spectra: Spectra, orders: _Orders | None = None) -> Array:
         """ln of the mean likelihood of each spectrum, over the mixing angles and the Majorana phases."""
@@ -83,16 +84,20 @@ class LaboratoryData:
             ridge.fit.sin2_12.nodes(n12),
             ridge.fit.sin2_13.nodes(n13),
         )
-        angles = sin2_12[:, None, None, None], sin2_13[:, None, None]
-        ln_weights = np.log(np.outer(weights_12, weights_13) / (n2 * n3))[..., None, None]
-        # The mean of a periodic function converges fastest on even steps; conjugation halves the first range.
-        phases = np.pi * (np.arange(n2)[:, None] + 0.5) / n2, 2 * np.pi * (np.arange(n3) + 0.5) / n3
+        angles = sin2_12[:, None, None], sin2_13[:, None]
+        ln_weights = np.log(np.outer(weights_12, weights_13) / (n2 * n3))[..., None]
+        # The mean of an even, periodic function converges fastest on even steps over half its period.
+        second, third = (np.pi * (np.arange(n) + 0.5) / n for n in (n2, n3))
+        cosines = np.cos(third)[:, None, None, None, None]
 
         def block(states: Array) -> Array:
-            m1, m2, m3 = states[..., None, None, None, None]
-            terms = ln_weights + self.ln_beta(beta_mass(m1, m2, m3, *angles))
-            terms = terms + self.ln_double_beta(majorana_mass(m1, m2, m3, *angles, *phases))
-            return ln_sum(terms, axis=(1, 2, 3, 4))
+            m1, m2, m3 = states[..., None, None, None]
+            # The third phase is counted from that of the first two terms' sum.
+            pair, last = majorana_mass(m1, m2, 0, *angles, second, 0), angles[1] * m3
+            m_bb = cosines * (2 * pair * last)
+            m_bb += pair**2 + last**2
+            terms = ln_sum(self.ln_double_beta(np.sqrt(m_bb, out=m_bb)), axis=0)
+            return ln_sum(terms + (ln_weights + self.ln_beta(beta_mass(m1, m2, m3, *angles))), axis=(1, 2, 3))
 
         states, rows = spectra.states.reshape(3, -1), max(1, _MAX_TERMS // (n12 * n13 * n2 * n3))
         blocks = [block(states[:, start : start + rows]) for start in range(0, states.shape[1], rows)]
@@ -111,7 +116,7 @@ class LaboratoryData:
         )
         top = float(support.top(ridge.fit.large.best))
         probes = ridge.at(np.geomspace(min(max(support.least, 3e-4), top / 2), top, 48))
-        finer = self.ln_marginal(ridge, probes, (n12 + 2, n13 + 1, n2 + n2 // 3, n3 + n3 // 3))
+        finer = self.ln_marginal(ridge, probes, (n12 + 2, n13 + 1, n2 + n2 // 3, n3 + (n3 + 1) // 3))
         return LaboratoryTable(function, probes.lightest, np.abs(finer - function(probes)))
 
     def _measured(self, observable: str) -> list[MeasuredMass]:
@@ -142,7 +147,7 @@ class LaboratoryData:
         pull = math.sqrt(chi2[np.argmax(self.ln_double_beta(above).max(axis=1) - chi2 / 2)])
         n12 = min(48, 3 + round(sharpness / 8 + max(pull - 0.5, 0) * (2 + pull / 2)))
         n2 = round(max(20, 1.6 * sharpness) * (1 + min(pull, 8) / 8))
-        return n12, 3 if measured else 2, n2, 6 + round(sharpness / 4)
+        return n12, 2, n2, 3 + round(sharpness / 8)
 
 
 @dataclass(frozen=True, eq=False)
