@@ -44,6 +44,8 @@ def read_ln_likelihood(path: PathLike, kind: str | None) -> LnLikelihood:
             raise InputError(f"{path}, line {table.lines[np.argmax(bad)]}: {fault}")
 
     refuse(abs(sums) > _LARGEST_SUM, "the mass sum is too large. Give it in eV, or put meV in the header.")
+    # Rows that only rounding tells apart would make a slope without bound.
+    sums = sums.round(12)
     if kind == "density":
         refuse(values < 0, "a density cannot be negative. If the column is ln L, head it 'lnL'.")
     with np.errstate(divide="ignore"):

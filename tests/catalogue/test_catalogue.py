@@ -55,7 +55,7 @@ def test_bibtex_gives_each_entry_once():
 def test_list(run):
     listing = nuodds.list_inputs()
     assert msgspec.json.decode(listing.to_json(), type=type(listing)) == listing
-    assert set(loader.kinds()) <= set(listing.kinds)
+    assert {kind.replace("_", "-") for kind in loader.kinds()} <= set(listing.kinds)
     assert list(run("list", "LAB", "--json").json()["kinds"]) == ["laboratory"]
     shown = run("list", "oscillation").out
     assert "nufit-5.2 †" in shown and "nufit-6.1 †" not in shown

@@ -17,6 +17,7 @@ from nuodds.results import Array
 
 _INLINE = re.compile(r"\s*(\w+)\s*=(.+?)(?:\+/?-|±)(.+)")
 _OBSERVABLES: dict[str, Literal["m_beta", "m_bb"]] = {"m_beta": "m_beta", "m_bb": "m_bb"}
+_MOST_SIGMAS, _WEAKEST_LIMIT = 20, 20
 
 
 class BetaDecay(Entry, frozen=True, kw_only=True, tag_field="type", tag="beta-decay"):
@@ -28,7 +29,10 @@ class BetaDecay(Entry, frozen=True, kw_only=True, tag_field="type", tag="beta-de
     minus: float | None = None
 
     def __post_init__(self) -> None:
-        self.profile()
+        if self.mass_squared < -_MOST_SIGMAS * self.profile().plus:
+            raise InputError(
+                f"mass_squared is over {_MOST_SIGMAS} errors below zero. Give it and its error in eV²."
+            )
 
     def profile(self) -> AsymmetricGaussian:
         plus, minus = two_sided_error("mass_squared", self.error, self.plus, self.minus)
@@ -57,6 +61,11 @@ class HalfLifeLimit(Entry, frozen=True, kw_only=True, tag_field="type", tag="hal
         spell_isotope(self)
         check_half_life("half_life", self.half_life)
         check_half_life("sensitivity", self.sensitivity)
+        if (self.sensitivity or 0) > _WEAKEST_LIMIT * self.half_life:
+            raise InputError(
+                f"A limit over {_WEAKEST_LIMIT} times weaker than its sensitivity is a detection. "
+                "Check both exponents, or give the result as a measured m_bb."
+            )
         if not 0.5 <= self.credibility < 1:
             raise InputError(f"The credibility must be from 0.5 to 1, such as 0.9, not {self.credibility:g}.")
 
@@ -86,7 +95,7 @@ class MeasuredMass(Entry, frozen=True, kw_only=True, tag_field="type", tag="meas
             )
 
     def ln_likelihood(self, mass: Array | float) -> Array:
-        return -0.5 * (np.subtract(mass, self.value) / self.error) ** 2
+        return np.square(np.subtract(mass, self.value)) * (-0.5 / self.error**2)
 
 
 Laboratory = BetaDecay | HalfLifeLimit | MeasuredMass

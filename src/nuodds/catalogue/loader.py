@@ -1,6 +1,5 @@
 """Reads `data/<kind>/<name>.toml`, or a user's file with the same schema, into a typed record."""
 
-import math
 import os
 import tomllib
 from functools import cache
@@ -16,6 +15,8 @@ from nuodds.results import Record
 
 FORMAT_VERSION = 1
 
+# Nothing physical lies outside these, and within them squares and ratios stay finite.
+_SIZES = (1e-40, 1e40)
 _DATA = Path(__file__).with_name("data")
 
 T = TypeVar("T")
@@ -103,10 +104,12 @@ def _folded(key: str) -> str:
 
 
 def _canonical(value: Any, expected: Any, place: str, optional: tuple[str, ...] = ()) -> Any:
-    """`value` with its keys and choices spelt as the schema spells them. Refuses unknown keys and NaN."""
+    """`value` with its keys and choices spelt as the schema spells them. Refuses unknown keys and wild numbers."""
     options = expected.types if isinstance(expected, schema.UnionType) else (expected,)
-    if isinstance(value, float) and not math.isfinite(value):
-        raise InputError(f"{place} is {value}. Give a finite number.")
+    if isinstance(value, float | int) and value and not _SIZES[0] < abs(value) < _SIZES[1]:
+        raise InputError(
+            f"{place} is {value!s:.30}. Give 0 or a finite number of size {_SIZES[0]:g} to {_SIZES[1]:g}."
+        )
     if isinstance(value, list):
         item = next((o.item_type for o in options if isinstance(o, schema.CollectionType)), None)
         return [_canonical(element, item, place) for element in value]

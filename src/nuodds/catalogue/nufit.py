@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nuodds.catalogue.profiles import Profile, TabulatedProfile
+from nuodds.catalogue.profiles import NEGLIGIBLE_CHI2, Profile, TabulatedProfile
 from nuodds.errors import InputError
 from nuodds.results import Array
 from nuodds.text_table import TextTable, parse_table, read_table
@@ -27,6 +27,7 @@ _ORDERING_IN_NAME = re.compile(r"(?<![a-z])(?:no|io|nh|ih|normal|inverted)(?![a-
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
 _MAX_CHARACTERS = 2_000_000_000
 _MAX_SECTION = 5_000_000
+_LARGEST = 1e30
 _CHUNK = 1 << 20
 _LEAST_RISE = 9.0
 """How far χ² must rise at both ends of a table: 3σ."""
@@ -128,7 +129,7 @@ def _profiles(source: Path, sections: dict[str, TextTable], sign: int) -> tuple[
     profiles: dict[str, Profile] = {}
     for name, (key, convert) in _SECTIONS.items():
         values = sections[name].values
-        if values.shape[1] != 2 or not np.isfinite(values).all():
+        if values.shape[1] != 2 or not (abs(values) < _LARGEST).all():
             raise InputError(f"{source}: the {name} projection must be two columns of finite numbers.")
         x, chi2 = values[np.argsort(values[:, 0])].T
         if name == "DMA" and (np.sign(x) != sign).any():
@@ -137,5 +138,14 @@ def _profiles(source: Path, sections: dict[str, TextTable], sign: int) -> tuple[
             )
         if min(chi2[0], chi2[-1]) < chi2.min() + _LEAST_RISE:
             raise InputError(f"{source}: the {name} projection stops short of 3σ. Use NuFIT's whole table.")
+        # A stray row far from the rest would stretch the profile's last interval out to it.
+        weighty, near = (
+            x[chi2 < chi2.min() + _LEAST_RISE],
+            np.flatnonzero(chi2 < chi2.min() + NEGLIGIBLE_CHI2),
+        )
+        if len(weighty) < 3 or np.diff(x[near[0] : near[-1] + 1]).max() > 3 * np.ptp(weighty):
+            raise InputError(
+                f"{source}: the {name} projection has a stray row, or under three rows within 3σ. Use NuFIT's whole table."
+            )
         profiles[key] = TabulatedProfile.through(convert(x), chi2)
     return profiles, float(min(table.values[:, 1].min() for table in sections.values()))

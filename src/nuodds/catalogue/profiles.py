@@ -10,7 +10,7 @@ from nuodds.errors import InputError
 from nuodds.interpolation import refined
 from nuodds.results import Array, Record
 
-_NEGLIGIBLE_CHI2 = 60.0
+NEGLIGIBLE_CHI2 = 60.0
 
 
 class AsymmetricGaussian(Record, frozen=True, kw_only=True, tag_field="form", tag="gaussian"):
@@ -49,7 +49,7 @@ class TabulatedProfile(Record, frozen=True, kw_only=True, tag_field="form", tag=
         """The smooth profile through a table's points, over the range that carries any weight."""
         x, first = np.unique(x, return_index=True)
         chi2 = chi2[first]
-        weighty = np.flatnonzero(chi2 < chi2.min() + _NEGLIGIBLE_CHI2)
+        weighty = np.flatnonzero(chi2 < chi2.min() + NEGLIGIBLE_CHI2)
         kept = slice(max(weighty[0] - 1, 0), weighty[-1] + 2)
         x, chi2, _ = refined(x[kept], chi2[kept], tolerance=2e-4)
         return cls(

@@ -16,7 +16,7 @@ from nuodds.results import Array
 LARGEST_R_MINUS_ONE = 0.2
 """Gelman's R̂ < 1.1, as a ratio of variances."""
 FEWEST_EFFECTIVE_SAMPLES = 100
-LARGEST_VALUE = 1e100
+LARGEST_VALUE = 1e60
 """Of a parameter: its square must not overflow."""
 _MOST_VALUES = 2_000_000
 

@@ -271,7 +271,8 @@ def _reach(data: Binned) -> Array:
     """The nodes, with ever longer steps out to the prior's edges, and a little below the lower one."""
     first, last = data.nodes[[0, -1]]
     lowest = max(min(data.prior.lower, first) - CONTINUATION, min(first, 0.0))
-    highest = data.prior.upper if math.isfinite(data.prior.upper) else max(5.0, 3 * last)
+    # Some samplers write a huge number for no bound.
+    highest = data.prior.upper if data.prior.upper < 1e6 else max(5.0, 3 * last)
     steps = data.width * np.cumsum(np.geomspace(0.03, 1e5, 160))
     below = np.r_[first - steps, first - CONTINUATION]
     outside = np.r_[below[below > lowest], (last + steps)[last + steps < highest], lowest, max(highest, last)]

@@ -33,6 +33,10 @@ def load_chain(source: Any, options: ChainOptions) -> Chain:
     runs = runs_of(source)
     if len(runs) > 1:
         raise InputError(f"{source} holds {len(runs)} runs: {', '.join(r.name for r in runs[:8])}. Name one.")
+    for name in options.prior_range:
+        # With one chain, a range that applies to nothing is a slip.
+        if canonical(name) != MASS_SUM:
+            column_named(runs[0], name)
     return prepare(runs[0], options)
 
 
@@ -148,11 +152,14 @@ def _scan(run: Run, part: Rows, names: dict[str, str]) -> Array:
             if name in needed:
                 raise InputError(f"{fault}. Mend or delete that line.")
             part.notes.append(f"{fault}; that column is not used.")
-    if "mass" in names:
-        for row in np.flatnonzero(
-            (abs(table[:, list(names).index("mass")]) > LARGEST_VALUE) & (weights > least)
-        )[:1]:
-            raise InputError(f"{part.place(row)}: {names['mass']} is too large. Mend or delete that line.")
+    for role in ("mass", "ln_p"):
+        if role in names:
+            sizes = abs(table[:, list(names).index(role)])
+            too_large = (sizes > LARGEST_VALUE) & (weights > least) & ((sizes < np.inf) | (role == "mass"))
+            for row in np.flatnonzero(too_large)[:1]:
+                raise InputError(
+                    f"{part.place(row)}: {names[role].strip('()')} is too large. Mend or delete that line."
+                )
     if not len(table):
         part.notes.append(f"Left out {part.label}, which has no rows.")
     return table

@@ -10,7 +10,18 @@ from nuodds.text_table import TextTable, parse_table, read_table
 
 _SMALL_BYTES = 1 << 19
 _SPREADSHEET_BYTES = 20_000_000
-_WEIGHTS = ("weight", "weights", "multiplicity", "mult", "wt")
+_WEIGHTS = (
+    "weight",
+    "weights",
+    "multiplicity",
+    "mult",
+    "wt",
+    "wts",
+    "count",
+    "counts",
+    "sampleweight",
+    "posteriorweight",
+)
 _LN_WEIGHTS = ("logweight", "lnweight", "logweights", "logw", "logwt")
 _PROBABILITIES = (
     ("posterior", -1.0, ("minuslogpost", "minuslnpost")),
@@ -49,7 +60,12 @@ def table_run(name: str, format_name: str, parts: list[Rows], columns: list[str]
     run = Run(name=name, format=format_name, parts=parts, columns=columns, names_from=names_from)
     run.weight = find(_WEIGHTS) or find(_LN_WEIGHTS)
     run.weight_is_logarithm = run.weight is not None and not find(_WEIGHTS)
-    if run.weight is None:
+    if run.weight is None and (w := find(("w",))) and parts[0].scan([columns.index(w)]).min(initial=0) >= 0:
+        run.weight = w
+        run.notes.append(
+            f"The column {w} is never negative, so it is taken as the weight, not as dark energy's w."
+        )
+    elif run.weight is None:
         run.notes.append("There is no column named weight, so every row counts equally.")
     for stored, factor, names in _PROBABILITIES:
         if column := find(names):

@@ -23,6 +23,8 @@ ELLS = np.arange(LMAX + 1)
 _ARCMINUTE = np.pi / (180 * 60)
 _LENSING_METHOD = ("arXiv:astro-ph/0111606", "arXiv:2101.12193")
 
+PerCent = Annotated[float, Meta(ge=1e-3)]
+
 
 class Channel(Record, frozen=True, kw_only=True):
     beam: Annotated[float, Meta(ge=0, le=1200)]
@@ -58,9 +60,9 @@ class CmbSurvey(Entry, frozen=True, kw_only=True):
 
 class BaoBin(Record, frozen=True, kw_only=True):
     z: Annotated[float, Meta(gt=0, le=MAX_REDSHIFT)]
-    distance_error: Positive
+    distance_error: PerCent
     """On D_A / r_d, in per cent."""
-    hubble_error: Positive
+    hubble_error: PerCent
     """On H r_d, in per cent."""
 
 

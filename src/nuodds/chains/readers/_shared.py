@@ -126,8 +126,8 @@ def whole_file(path: Path, least_width: int) -> Array:
     width = max(width_of(path), least_width)
     rows = TextRows(path, width)
     values = rows.scan(range(width))
-    for row in np.argwhere(np.isnan(values))[:1, 0]:
-        raise InputError(f"{rows.place(row)}: a value is NaN. Mend or delete that line.")
+    for row in np.argwhere(~(values < np.inf))[:1, 0]:
+        raise InputError(f"{rows.place(row)}: a value is NaN or infinite. Mend or delete that line.")
     return values
 
 

@@ -41,9 +41,9 @@ def inline_gaussian(text: str) -> DataSet:
         mean, error = map(float, re.split(r"\+/?-|±", figures))
     except ValueError:
         raise InputError(f"Cannot read {text!r}. Give a mean and an error, such as {example}.") from None
-    if not (low < mean < high and 0 < error < math.inf):
+    if not (low < mean < high and 1e-6 * mean < error < math.inf):
         raise InputError(
-            f"In {text!r} the mean must lie between {low:g} and {high:g}, and the error be positive, "
+            f"In {text!r} the mean must lie between {low:g} and {high:g}, and the error be positive (over a millionth of it), "
             f"such as {example}."
         )
     description = f"{name} = {mean:.10g} ± {error:.10g}"

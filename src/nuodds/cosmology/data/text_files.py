@@ -13,6 +13,7 @@ from nuodds.results import Array
 from nuodds.text_table import read_table
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_LARGEST = 1e40
 _LARGE_BYTES = 200_000
 _MAX_MEGABYTES = 1000
 
@@ -36,7 +37,7 @@ def _is_comma_separated(line: str) -> bool:
 
 def number(cell: str, place: str) -> float:
     try:
-        if math.isfinite(value := float(cell.replace(",", "."))):
+        if abs(value := float(cell.replace(",", "."))) < _LARGEST:
             return value
     except ValueError:
         pass
