@@ -15,7 +15,7 @@ from nuodds.chains.evidence import checked_method, evidence_of
 from nuodds.chains.models import SampledModel, model_of
 from nuodds.chains.names import canonical
 from nuodds.errors import InputError, UntrustedError, flag
-from nuodds.ordering.model import several
+from nuodds.options import several
 from nuodds.progress import Progress, silent
 
 

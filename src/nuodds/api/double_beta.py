@@ -7,10 +7,11 @@ from nuodds.api.inputs import Options, given, provenance, resolve, shared_fields
 from nuodds.catalogue import nuclear
 from nuodds.errors import InputError
 from nuodds.files import PathLike
+from nuodds.options import several
 from nuodds.ordering.distribution import Distribution
 from nuodds.ordering.double_beta import COUNTING_REFERENCE, Reach
 from nuodds.ordering.double_beta_result import DoubleBetaResult
-from nuodds.ordering.model import loaded, several
+from nuodds.ordering.model import loaded
 from nuodds.ordering.posterior import DEFAULT_SEED, posterior, random_numbers
 
 ExperimentChoice = PathLike | nuclear.Experiment

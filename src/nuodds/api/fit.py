@@ -11,7 +11,7 @@ from nuodds.cosmology.emulator.prediction import Predictor
 from nuodds.cosmology.fit_result import FitResult
 from nuodds.cosmology.observations import real_data
 from nuodds.files import PathLike
-from nuodds.ordering.model import several
+from nuodds.options import several
 from nuodds.progress import Progress, silent
 
 DEFAULT_DATA = ("planck-2018", "planck-2018-lensing", "desi-dr2")

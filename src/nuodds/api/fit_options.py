@@ -10,9 +10,9 @@ from nuodds.api.inputs import ModelOptions
 from nuodds.cosmology.emulator.region import OutsideRegion
 from nuodds.cosmology.model import Model, build_model
 from nuodds.cosmology.parameters import parameter_name
-from nuodds.errors import InputError, UntrustedError
+from nuodds.errors import InputError, UntrustedError, flag
 from nuodds.files import PathLike
-from nuodds.ordering.model import several
+from nuodds.options import named_values, several
 
 Values = Mapping[str, float] | Iterable[str] | None
 Pairs = Mapping[str, Sequence[float]] | Iterable[str] | None
@@ -67,25 +67,20 @@ _FORMS = {"fix": "VALUE", "fiducial": "VALUE", "range": "LO,HI", "gaussian_prior
 
 def assignments(options: Mapping[str, Any], key: str) -> dict[str, Any]:
     """One of the `NAME=...` options, as numbers or pairs by canonical name."""
-    chosen, form = options.get(key) or {}, _FORMS[key]
-    items = (
-        chosen.items()
-        if isinstance(chosen, Mapping)
-        else (str(t).partition("=")[::2] for t in several(chosen))
-    )
+    form = _FORMS[key]
     found: dict[str, Any] = {}
-    for text, value in items:
+    for text, value in named_values(options.get(key)):
         try:
             numbers = tuple(map(float, value.split(",") if isinstance(value, str) else several(value)))
         except (TypeError, ValueError):
             numbers = ()
         if len(numbers) != len(form.split(",")):
             raise InputError(
-                f"{_flag(key)} takes NAME={form}, not {text}{f'={value}' if value != '' else ''}."
+                f"{flag(key)} takes NAME={form}, not {text}{f'={value}' if value != '' else ''}."
             )
         name = parameter_name(text)
         if name in found:
-            raise InputError(f"{_flag(key)} sets {name} twice. Keep one.")
+            raise InputError(f"{flag(key)} sets {name} twice. Keep one.")
         found[name] = numbers if len(numbers) > 1 else numbers[0]
     return found
 
@@ -98,7 +93,7 @@ def cosmological_model(options: Mapping[str, Any], *, calibrated: bool) -> Model
 def whole_number(options: Mapping[str, Any], key: str, default: int, least: int, most: int) -> int:
     value = options.get(key, default)
     if not hasattr(value, "__index__") or not least <= value <= most:
-        raise InputError(f"{_flag(key)} must be a whole number from {least} to {most}, not {value!r}.")
+        raise InputError(f"{flag(key)} must be a whole number from {least} to {most}, not {value!r}.")
     return int(value)
 
 
@@ -111,7 +106,7 @@ def posterior_arguments(options: Mapping[str, Any]) -> str:
         else:
             values = several(options.get(key))
         for value in values:
-            words += [] if value is False else [_flag(key)] if value is True else [_flag(key), str(value)]
+            words += [] if value is False else [flag(key)] if value is True else [flag(key), str(value)]
     return shlex.join(words)
 
 
@@ -127,7 +122,3 @@ def suggesting_training(options: Mapping[str, Any]) -> Iterator[None]:
             f"{error} Extend the emulator with `nuodds train --extend{base} {posterior_arguments(options)} "
             f"--output {name}`, then run this again with `--emulator {name}`."
         ) from None
-
-
-def _flag(key: str) -> str:
-    return f"--{key.replace('_', '-')}"

@@ -25,8 +25,9 @@ from nuodds.cosmology.sampling.sampler import DEFAULT_EFFECTIVE_SAMPLES
 from nuodds.cosmology.verification import verify
 from nuodds.errors import InputError, unknown_name
 from nuodds.mass_likelihood import MassLikelihood
+from nuodds.options import several
 from nuodds.ordering.lightest import lightest_mass_model
-from nuodds.ordering.model import build_model, several
+from nuodds.ordering.model import build_model
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.posterior import random_numbers
 from nuodds.ordering.priors import DEFAULT_PRIOR

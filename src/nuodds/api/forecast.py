@@ -18,7 +18,8 @@ from nuodds.cosmology.observations import Observations
 from nuodds.cosmology.parameters import Point, numbers
 from nuodds.cosmology.surveys import select_surveys
 from nuodds.errors import InputError
-from nuodds.ordering.model import build_model, several
+from nuodds.options import several
+from nuodds.ordering.model import build_model
 from nuodds.progress import Progress, silent
 from nuodds.results import curve
 from nuodds.spectrum import ORDERINGS

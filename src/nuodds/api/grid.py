@@ -27,7 +27,7 @@ from nuodds.cosmology.posterior import total_chi2
 from nuodds.errors import NuoddsError, UntrustedError
 from nuodds.files import PathLike
 from nuodds.mass_likelihood import MassLikelihood
-from nuodds.ordering.model import several
+from nuodds.options import several
 from nuodds.progress import Progress, silent
 from nuodds.results import Array, Record
 from nuodds.version import __version__

@@ -8,9 +8,10 @@ from nuodds.catalogue.cosmology import CosmologyEntry, cosmology_entries
 from nuodds.catalogue.loader import load
 from nuodds.errors import InputError
 from nuodds.files import PathLike
+from nuodds.options import several
 from nuodds.ordering.bayes_factor import KASS_RAFTERY, curves_of, prior_odds
 from nuodds.ordering.history_result import Epoch, HistoryResult
-from nuodds.ordering.model import build_model, loaded, several
+from nuodds.ordering.model import build_model, loaded
 from nuodds.ordering.priors import PRIORS
 
 

@@ -26,7 +26,7 @@ from nuodds.cosmology.training.result import TrainingResult
 from nuodds.cosmology.training.rounds import Training
 from nuodds.errors import InputError
 from nuodds.files import PathLike, refuse_to_overwrite
-from nuodds.ordering.model import several
+from nuodds.options import several
 from nuodds.progress import Progress, silent
 
 DEFAULT_CALLS = 1400

@@ -13,9 +13,9 @@ from nuodds.chains.curves import Grid, posterior_above, relative_belief, weighte
 from nuodds.chains.mixture import Mixture, binned_constraint, constraint
 from nuodds.chains.models import SampledModel
 from nuodds.chains.names import EXTENSIONS, MASS_SUM, STANDARD_VALUES, canonical
-from nuodds.chains.options import assignments
 from nuodds.errors import InputError, UntrustedError, unknown_name
 from nuodds.mass_likelihood import MassLikelihood
+from nuodds.options import named_values
 from nuodds.results import Array, Curve, Provenance
 
 DI_VALENTINO_2022 = "arXiv:2207.05167"
@@ -165,7 +165,7 @@ def _weights_by_name(names: list[str], given: ModelPriors) -> dict[str, Any]:
         return dict(given)
     items = [given] if isinstance(given, str) else [str(item) for item in given]
     if not items or any("=" in item for item in items):
-        return assignments(items)
+        return dict(named_values(items))
     in_order = [number for item in items for number in item.split(",")]
     if len(in_order) != len(names):
         raise InputError(f"--model-prior has {len(in_order)} numbers for {len(names)} models. Give one each.")

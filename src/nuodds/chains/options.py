@@ -1,11 +1,12 @@
 """What a user can say about a chain where its files are silent."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from nuodds.errors import InputError, unknown_name
+from nuodds.errors import InputError, flag, unknown_name
+from nuodds.options import named_values, several
 
 SHAPES = ("spline", "kernel", "gaussian", "half-gaussian", "exponential")
 
@@ -33,7 +34,7 @@ def chain_options(**options: Any) -> ChainOptions:
     given = {name: value for name, value in options.items() if value is not None}
     for name, choices in _CHOICES.items():
         if given.get(name, choices[0]) not in choices:
-            raise unknown_name(f"--{name.replace('_', '-')}", str(given[name]), choices)
+            raise unknown_name(flag(name), str(given[name]), choices)
     if not 0 <= given.get("burn_in", 0) < 1:
         raise InputError(
             f"--burn-in is a fraction of each file, from 0 to below 1, not {given['burn_in']:g}."
@@ -43,26 +44,15 @@ def chain_options(**options: Any) -> ChainOptions:
     given["prior_range"] = _ranges(given.get("prior_range", {}))
     given["sampled"] = tuple(
         dict.fromkeys(
-            name.strip() for names in _listed(given.get("sampled", ())) for name in names.split(",")
+            name.strip() for names in several(given.get("sampled", ())) for name in names.split(",")
         )
     )
     return ChainOptions(**given)
 
 
-def assignments(given: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
-    """`NAME=VALUE` strings, as a repeated option gives them, or a mapping, as a mapping."""
-    if isinstance(given, Mapping):
-        return dict(given)
-    return {name.strip(): value for name, _, value in (text.rpartition("=") for text in _listed(given))}
-
-
-def _listed(given: Iterable[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else list(given)
-
-
 def _ranges(given: Mapping[str, Any] | Iterable[str]) -> dict[str, tuple[float, float]]:
     ranges = {}
-    for name, value in assignments(given).items():
+    for name, value in named_values(given):
         try:
             lower, upper = map(float, value.split(",") if isinstance(value, str) else value)
         except (TypeError, ValueError):

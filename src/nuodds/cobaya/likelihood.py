@@ -10,7 +10,7 @@ from nuodds.cobaya.refusals import logged
 from nuodds.cosmology.data.registry import DataSet, select
 from nuodds.cosmology.posterior import total_chi2
 from nuodds.errors import InputError
-from nuodds.ordering.model import several
+from nuodds.options import several
 from nuodds.version import __version__
 
 

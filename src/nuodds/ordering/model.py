@@ -16,6 +16,7 @@ from nuodds.catalogue.overlap import refuse_overlap
 from nuodds.errors import InputError, unknown_name
 from nuodds.files import PathLike
 from nuodds.mass_likelihood import MassLikelihood
+from nuodds.options import several
 from nuodds.ordering.branch import Branch
 from nuodds.ordering.coverage import Continued
 from nuodds.ordering.hierarchical import HierarchicalPrior, Hyperprior
@@ -113,13 +114,6 @@ def build_model(
         own: list[Any] = [hyperprior] if issubclass(kind, HierarchicalPrior) else []
         priors[name] = kind(support, *(own if isinstance(choice, str) else [choice]))
     return Model(fit, laboratory, priors)
-
-
-def several(value: Any) -> list[Any]:
-    """An option that repeats, whether it was given once or as a sequence."""
-    if value is None:
-        return []
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def loaded(choices: Any, load: Callable[[PathLike], Any]) -> tuple[Any, ...]:

@@ -13,9 +13,9 @@ from nuodds.api.odds import odds
 from nuodds.errors import InputError
 from nuodds.files import PathLike, refuse_to_overwrite, written_whole
 from nuodds.mass_likelihood import MassLikelihood
+from nuodds.options import several
 from nuodds.ordering.double_beta_result import DoubleBetaResult
 from nuodds.ordering.masses_result import MassesResult
-from nuodds.ordering.model import several
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.posterior import DEFAULT_SEED
 from nuodds.output.gallery import check_file_name

@@ -12,9 +12,10 @@ from nuodds.catalogue.laboratory import Laboratory
 from nuodds.catalogue.nuclear import MatrixElements
 from nuodds.catalogue.oscillation import OscillationFit
 from nuodds.errors import InputError
+from nuodds.options import several
 from nuodds.ordering.double_beta_result import DoubleBetaResult
 from nuodds.ordering.masses_result import MassesResult
-from nuodds.ordering.model import Model, build_model, several
+from nuodds.ordering.model import Model, build_model
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.priors import PRIORS
 from nuodds.ordering.wording import PosteriorResult, SpectrumResult, ln_quoted

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 
 from nuodds.cosmology.parameters import labels as parameter_labels
 from nuodds.errors import unknown_name
+from nuodds.options import several
 from nuodds.ordering.gauss import trapezoid_weights
 from nuodds.ordering.masses_result import MassesResult
-from nuodds.ordering.model import several
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.output.figures import style
 from nuodds.output.figures.likelihoods import floor_marks

@@ -10,8 +10,9 @@ from matplotlib.colors import LogNorm
 from nuodds.catalogue import loader, nuclear
 from nuodds.catalogue.laboratory import HalfLifeLimit, load_laboratory
 from nuodds.errors import InputError, unknown_name
+from nuodds.options import several
 from nuodds.ordering.masses_result import JointDensity
-from nuodds.ordering.model import loaded, several
+from nuodds.ordering.model import loaded
 from nuodds.output.figures import densities, style
 from nuodds.output.figures.style import drawing, plain
 from nuodds.output.sources import double_beta_of, masses_of, model_of, options_of

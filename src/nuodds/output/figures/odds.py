@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nuodds.errors import InputError, unknown_name
+from nuodds.options import several
 from nuodds.ordering.bayes_factor import PriorOdds
 from nuodds.ordering.history_result import HistoryResult
-from nuodds.ordering.model import several
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.scans import Scan
 from nuodds.ordering.wording import ln_quoted, odds_cell

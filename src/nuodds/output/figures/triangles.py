@@ -11,8 +11,8 @@ import numpy as np
 
 from nuodds.cosmology.parameters import PARAMETERS
 from nuodds.errors import InputError, unknown_name
+from nuodds.options import several
 from nuodds.ordering.masses_result import LABELS
-from nuodds.ordering.model import several
 from nuodds.output.figures import style
 from nuodds.output.figures.densities import axis_label
 from nuodds.output.figures.style import Panels, drawing
