@@ -60,3 +60,10 @@ def test_a_chain_s_wild_probability_or_bound(tmp_path):
         for top in (1e150, 5)
     )
     assert wide.bayes_factor == pytest.approx(usual.bayes_factor)
+
+
+def test_a_supernova_with_a_code_for_a_missing_magnitude(tmp_path, run):
+    (tmp_path / "sn.txt").write_text("zcmb mb\n0.05 17.4\n0.1 19.0\n0.3 -99\n0.8 24.2\n")
+    np.savetxt(tmp_path / "cov.txt", 0.01 * np.eye(4))
+    done = run("fit", "--data", "planck-2018", "--data", f"{tmp_path}/sn.txt,{tmp_path}/cov.txt")
+    assert "line 4: a magnitude of -99" in done.err

@@ -104,7 +104,7 @@ class MassLikelihood(Record, frozen=True, kw_only=True):
         _check_centre(centre)
         if centre >= limit:
             raise InputError(f"The centre ({centre:g} eV) must lie below the limit ({limit:g} eV).")
-        width = truncated_gaussian.width_for(limit, centre, credibility)
+        width = truncated_gaussian.width_for(bare.limit, float(centre), bare.credibility)
         assumed = f"Gaussian centred on {centre:g} eV" if centre else "half-Gaussian"
         return cls(
             shape=Gaussian(centre=float(centre), width=width),
@@ -146,7 +146,7 @@ class MassLikelihood(Record, frozen=True, kw_only=True):
         _check_credibility(credibility)
         if not 0 <= floor < math.inf:
             raise InputError(f"The floor must be zero or a positive number of eV, not {floor:g}.")
-        return self.shape.upper_limit(credibility, floor)
+        return self.shape.upper_limit(float(credibility), float(floor))
 
     def shape_for(self, ordering: Ordering) -> Shape:
         return self.inverted_shape if ordering == "inverted" and self.inverted_shape else self.shape

@@ -141,3 +141,8 @@ def test_bad_tables_are_refused(table, header, columns, cause):
 def test_a_table_that_stops_early_sets_no_limit(table):
     with pytest.raises(UntrustedError, match=r"ends at 0\.075"):
         MassLikelihood.from_table(table("sum,chi2", SUMS[:4], CHI2[:4])).upper_limit()
+
+
+def test_single_precision_numbers_are_widened():
+    limit, centre = np.float32(0.125), np.float32(0.03125)
+    assert MassLikelihood.from_limit(limit, centre).upper_limit(floor=np.float32(0)) == pytest.approx(0.125)

@@ -288,3 +288,17 @@ def test_a_column_w_is_the_weight_unless_it_could_be_dark_energy(sign):
 def test_a_misspelt_prior_range_is_refused(tmp_path):
     with pytest.raises(nuodds.InputError, match="Did you mean 'mnu'"):
         nuodds.odds(chain=formats.getdist(tmp_path, samples()), prior_range="mnuu=0,1")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({}, "1 massive state;"),
+        ({"num_massive_neutrinos": 3}, "3 massive states"),
+        ({"num_massive_neutrinos": 3, "neutrino_hierarchy": "normal"}, "as in the normal ordering"),
+    ],
+)
+def test_the_split_of_the_mass_is_recorded(tmp_path, arguments, said):
+    root = formats.cobaya(tmp_path, samples(), theory={"camb": {"extra_args": arguments}})
+    source = nuodds.odds(chain=root, prior="hs").mass_likelihood.source.replace(")", ";")
+    assert said in source and source.count("Its theory") == 1

@@ -145,7 +145,8 @@ def _profiles(source: Path, sections: dict[str, TextTable], sign: int) -> tuple[
         )
         if len(weighty) < 3 or np.diff(x[near[0] : near[-1] + 1]).max() > 3 * np.ptp(weighty):
             raise InputError(
-                f"{source}: the {name} projection has a stray row, or under three rows within 3σ. Use NuFIT's whole table."
+                f"{source}: the {name} projection has a stray row, or under three rows within 3σ. "
+                "Use NuFIT's whole table."
             )
         profiles[key] = TabulatedProfile.through(convert(x), chi2)
     return profiles, float(min(table.values[:, 1].min() for table in sections.values()))

@@ -10,7 +10,7 @@ import numpy as np
 from nuodds.chains.burn_in import automatic_burn_in
 from nuodds.chains.chain import LARGEST_VALUE, Chain, place
 from nuodds.chains.in_memory import run_of
-from nuodds.chains.mass_column import MassColumn, column_named, find_mass_column
+from nuodds.chains.mass_column import MassColumn, column_named, find_mass_column, massive_states
 from nuodds.chains.names import MASS_SUM, NEAR_EDGE, canonical
 from nuodds.chains.options import ChainOptions
 from nuodds.chains.priors import Prior
@@ -68,6 +68,8 @@ def prepare(run: Run, options: ChainOptions) -> Chain:
     if mass_column:
         series["mass"] = series["mass"] * mass_column.factor * run.scales.get(mass_column.name, 1.0)
     notes = [*run.notes, *(note for part in run.parts for note in part.notes)]
+    if mass_column:
+        notes += massive_states(run)
     _recognise_sorted_rows(run, series, file_rows, notes)
 
     stretches, burn_in, drifts = _without_burn_in(run, options, file_rows, series, notes)

@@ -62,6 +62,14 @@ def find_mass_column(run: Run, options: ChainOptions) -> MassColumn | None:
     return MassColumn(name, run.fixed["deg_ncdm"])
 
 
+def massive_states(run: Run) -> list[str]:
+    """A note of how the run shared Σ among the states, if its files say."""
+    counts = (
+        n for name, n in run.fixed.items() if plain(name) in ("nummassiveneutrinos", "massivenu", "degncdm")
+    )
+    return [f"Its theory gives Σ to {n:g} massive state{'s' * (n != 1)}." for n in counts][:1]
+
+
 def why_no_mass(run: Run) -> str:
     if (value := fixed_mass(run)) is not None:
         return f"{run.names_from}: no mass column, since the run fixes mnu at {value:g} eV. Use a run that samples it."

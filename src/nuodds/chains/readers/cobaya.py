@@ -94,10 +94,17 @@ def add_settings(run: Run, settings: dict[str, Any]) -> None:
             run.priors[name] = _prior(entry["prior"])
         elif (value := _number(entry.get("value"))) is not None:
             run.fixed[name] = value
-    for theory in (settings.get("theory") or {}).values():
-        for name, given in ((theory or {}).get("extra_args") or {}).items():
+    for code, theory in (settings.get("theory") or {}).items():
+        arguments = (theory or {}).get("extra_args") or {}
+        for name, given in arguments.items():
             if (value := _number(given)) is not None:
                 run.fixed.setdefault(name, value)
+        if arguments.get("neutrino_hierarchy", "degenerate") != "degenerate":
+            run.fixed.pop("num_massive_neutrinos", None)
+            run.notes.append(f"Its theory splits Σ as in the {arguments['neutrino_hierarchy']} ordering.")
+        elif code == "camb":
+            # CAMB's "degenerate" is one massive state unless it is told three.
+            run.fixed.setdefault("num_massive_neutrinos", 1)
     for name, text in {**(settings.get("prior") or {}), **(added.get("prior") or {})}.items():
         if f"minuslogprior__{name}" in run.columns:
             run.joint_priors[f"minuslogprior__{name}"] = str(text)

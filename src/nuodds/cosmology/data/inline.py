@@ -43,8 +43,8 @@ def inline_gaussian(text: str) -> DataSet:
         raise InputError(f"Cannot read {text!r}. Give a mean and an error, such as {example}.") from None
     if not (low < mean < high and 1e-6 * mean < error < math.inf):
         raise InputError(
-            f"In {text!r} the mean must lie between {low:g} and {high:g}, and the error be positive (over a millionth of it), "
-            f"such as {example}."
+            f"In {text!r} the mean must lie between {low:g} and {high:g}, and the error be positive "
+            f"(over a millionth of it), such as {example}."
         )
     description = f"{name} = {mean:.10g} ± {error:.10g}"
     recipe = Ready(Measured(name, mean, error))

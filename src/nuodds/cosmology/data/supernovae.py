@@ -24,6 +24,8 @@ TAG = "supernova"
 MAX_SUPERNOVAE = 6000
 _MAX_REDSHIFT = 10.0
 _NODES = 10
+_FURTHEST_OFF = 5.0
+"""In magnitudes from Hubble's law, which no cosmology reaches: a typing slip, or a code for a missing value."""
 _MAGNITUDES_PER_LN = 5 / math.log(10)
 
 
@@ -181,7 +183,7 @@ def _read_columns(table: Path) -> tuple[Layout, Array]:
         )
     wanted = (layout.redshift, "zhel" if "zhel" in names else layout.redshift, layout.magnitude, layout.error)
     columns = [names.index(name) for name in wanted if name]
-    values = []
+    values, places = [], []
     for place, cells in rows:
         if cells[0].startswith("#"):
             continue
@@ -191,9 +193,18 @@ def _read_columns(table: Path) -> tuple[Layout, Array]:
         if not (0 < row[0] <= _MAX_REDSHIFT and -1 < row[1] <= _MAX_REDSHIFT):
             raise InputError(f"{place}: redshifts must lie between 0 and {_MAX_REDSHIFT:g}. Correct the row.")
         values.append(row if layout.error else [*row, 0.0])
+        places.append(place)
     if not 1 < len(values) <= MAX_SUPERNOVAE:
         raise InputError(f"{table} holds {len(values)} supernovae. Give 2 to {MAX_SUPERNOVAE}, or bin them.")
-    return layout, np.array(values).T
+    redshifts, _, magnitudes, _ = found = np.array(values).T
+    offsets = magnitudes - _MAGNITUDES_PER_LN * np.log(redshifts * (1 + redshifts))
+    astray = (abs(offsets - np.median(offsets)) > _FURTHEST_OFF) & (redshifts > layout.lowest_redshift)
+    for i in np.flatnonzero(astray)[:1]:
+        raise InputError(
+            f"{places[i]}: a magnitude of {magnitudes[i]:g} at z = {redshifts[i]:g} is far off the others' "
+            "Hubble diagram. Correct the row."
+        )
+    return layout, found
 
 
 def _read_inverse(path: Path) -> Array:
