@@ -17,7 +17,9 @@ from nuodds.cosmology.background import solve_background
 from nuodds.cosmology.parameters import default_point
 
 EVERY_LAB = "--lab katrin-2025 --lab kamland-zen-2024 --lab exo-200 --lab germanium-2025 --lab cuore-2025"
-THIRTEEN = "--data planck-2018 --data desi-dr2 --data union3 --free nnu --free omk --free w --free wa --free nrun --free r"
+THIRTEEN = "--data planck-2018 --data desi-dr2 --data union3" + "".join(
+    f" --free {name}" for name in ("nnu", "omk", "w", "wa", "nrun", "r")
+)
 
 # The label, the command, and the peer that its time is divided by.
 FEATURES = [

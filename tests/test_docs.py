@@ -21,7 +21,7 @@ def has_examples(page):
     return any(not mark and (language == "python" or commands(text)) for mark, language, text in blocks)
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("NUODDS_DATA", raising=False)

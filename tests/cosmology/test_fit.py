@@ -11,6 +11,7 @@ from nuodds.cosmology.fit_result import FitResult
 PLANCK = ["planck-2018", "planck-2018-lensing"]
 DESI = [*PLANCK, "desi-dr2"]
 SDSS_BAO = ["6dfgs", "mgs", "boss-dr12"]
+EVERYTHING = ["ombh2=0.0224", "omch2=0.119", "theta=1.041", "tau=0.055", "logA=3.04", "ns=0.965", "mnu=0.06"]
 QUICK = {"effective_samples": 4000, "prior": "flat-lightest"}
 
 
@@ -36,7 +37,7 @@ def test_the_curve_holds_the_evidence_and_the_limit(desi):
     )
     limit = desi.parameters["mnu"].upper_limit
     assert desi.mass_likelihood.upper_limit() == pytest.approx(
-        limit, abs=4 * desi.diagnostics.sum_limit_error
+        limit, abs=4 * desi.diagnostics.limit_errors["mnu"]
     )
 
 
@@ -155,6 +156,20 @@ def test_the_ordering_as_a_parameter_agrees_with_the_odds_through_the_curves(opt
     )
 
 
+def test_every_seed_finds_the_heavy_arm_of_the_sterile_posterior():
+    """There a state with little N_eff stands in for cold dark matter, across a valley from the peak."""
+    fits = [nuodds.fit(DESI, free="meffsterile", fix={"mnu": 0.06}, seed=seed, **QUICK) for seed in range(4)]
+    for result in fits:
+        columns, weights = result.samples.columns, result.samples.weights
+        assert weights[columns["meffsterile"] > 5 * (columns["nnu"] - 3.044) ** 0.75].sum() > 0.15
+    assert np.ptp([result.ln_evidence for result in fits]) < 0.06
+
+
+def test_the_mass_can_be_the_only_free_parameter():
+    result = nuodds.fit(DESI, fix=[*EVERYTHING[:-1], "A_planck=1"], profile=True, **QUICK)
+    assert result.profile.parabola.centre == pytest.approx(result.parameters["mnu"].mean, abs=0.01)
+
+
 def test_a_fixed_ordering_keeps_above_its_floor():
     result = nuodds.fit(DESI, masses="inverted", **QUICK)
     columns = result.samples.columns
@@ -191,6 +206,8 @@ def test_a_posterior_outside_the_emulator_gives_no_number(run, arguments, named)
         ("--masses eiter", "Did you mean 'either'"),
         ("--fix mnu=0.06 --profile", "fixed"),
         ("--effective-samples 1", "whole number"),
+        ("--data planck-2018 --data H0=67+-1e-4", "could not"),
+        (" ".join(f"--fix {pair}" for pair in EVERYTHING), "nothing to fit"),
     ],
 )
 def test_bad_input_exits_with_one_message(run, arguments, message):

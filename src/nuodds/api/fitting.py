@@ -34,7 +34,7 @@ from nuodds.ordering.priors import DEFAULT_PRIOR
 from nuodds.ordering.tension import FELDMAN_COUSINS
 from nuodds.ordering.wording import ln_quoted
 from nuodds.progress import Progress
-from nuodds.results import summarise, weighted_quantiles
+from nuodds.results import Curve, Summary, summarise
 from nuodds.spectrum import ORDERINGS
 
 MASS_SCHEMES = ("degenerate", *ORDERINGS, "either")
@@ -51,6 +51,10 @@ class Fitting:
     def __init__(self, observations: Observations, predictor: Predictor, options: Mapping[str, Any]) -> None:
         self.observations, self.predictor, self.options = observations, predictor, options
         self.model = cosmological_model(options, calibrated=observations.calibrated)
+        if not self.model.priors.keys() - {"A_planck"}:
+            raise InputError(
+                "Every cosmological parameter is fixed, so there is nothing to fit. Drop a --fix."
+            )
         self.spectrum_options = part(options, ModelOptions)
         self.oscillation = build_model(**self.spectrum_options).oscillation
         self.mass_scheme = str(options.get("masses", "degenerate")).lower()
@@ -95,21 +99,27 @@ class Fitting:
         inference = self.infer(progress)
         samples, cosmology = inference.samples, self.mass_likelihood(inference)
         shown = {name: values for name, values in samples.columns.items() if name not in ("ordering", "chi2")}
+        # A derived parameter is constant if all that it depends on is fixed.
+        constant = {
+            name: values[0] for name, values in shown.items() if np.ptp(values) <= 1e-9 * abs(values[0])
+        }
+        shown = {name: values for name, values in shown.items() if name not in constant}
         summaries = {name: summarise(values, samples.weights) for name, values in shown.items()}
+        densities = {
+            name: density(values, samples.weights, summaries[name]) for name, values in shown.items()
+        }
         fields: dict[str, Any] = {
             "model": self.model.name,
             "data": self.observations.name,
             "mass_scheme": self.mass_scheme,
             "priors": self.ranges(),
-            "fixed": numbers(self.model.fixed),
+            "fixed": numbers(self.model.fixed | constant),
             "parameters": summaries,
-            "densities": {
-                name: density(values, samples.weights, summaries[name]) for name, values in shown.items()
-            },
+            "densities": densities,
             "ln_evidence": inference.ln_evidence,
             "ln_evidence_error": inference.ln_evidence_error(),
             "effective_samples": inference.effective_samples,
-            "diagnostics": _diagnostics(inference),
+            "diagnostics": _diagnostics(inference, summaries, densities),
             "mass_likelihood": cosmology,
         }
         references = [*self.observations.references, *METHODS]
@@ -187,22 +197,25 @@ class Fitting:
         )
 
 
-def _diagnostics(inference: Inference) -> Diagnostics:
+def _diagnostics(
+    inference: Inference, summaries: dict[str, Summary], densities: dict[str, Curve]
+) -> Diagnostics:
     runs, samples = [branch.run for branch in inference.branches], inference.samples
-    curve_errors = [run.curve_error for run in runs if run.curve_error is not None]
-    limit_error = None
-    if curve_errors:
-        # The share of weight above the limit has the error of a weighted mean; the density turns it into eV.
-        below, limit, above = weighted_quantiles(samples.columns["mnu"], samples.weights, (0.94, 0.95, 0.96))
-        share_error = np.linalg.norm(samples.weights * ((samples.columns["mnu"] > limit) - 0.05))
-        limit_error = float(share_error * (above - below) / 0.02)
+
+    def limit_error(name: str) -> float | None:
+        # The share of weight above the limit has the error of a weighted mean; the density gives it units.
+        limit = summaries[name].upper_limit or 0.0
+        share_error = np.linalg.norm(samples.weights * ((samples.columns[name] > limit) - 0.05))
+        height = np.interp(limit, densities[name].x, densities[name].y)
+        return float(share_error / height) if height else None
+
     return Diagnostics(
         evaluations=sum(len(run.weights) for run in runs),
         pareto_k=max(run.pareto_k for run in runs),
         largest_weight=float(samples.weights.max()),
-        curve_error=max(curve_errors, default=None),
+        curve_error=max((run.curve_error for run in runs if run.curve_error is not None), default=None),
         emulator_chi2_error=inference.emulator_chi2_error,
-        sum_limit_error=limit_error,
+        limit_errors={name: limit_error(name) for name in summaries},
     )
 
 

@@ -13,7 +13,7 @@ from nuodds.ordering.masses_result import MassesResult
 from nuodds.ordering.odds_result import OddsResult
 from nuodds.ordering.wording import ratio, relative_error
 from nuodds.results import SUMMARY_COLUMNS, Array, Curve, Record, Result, Summary, curve
-from nuodds.tables import Cell, Table, rounded, with_error
+from nuodds.tables import Cell, Table, Worded, rounded, with_error
 
 _DENSITY_BINS = 50
 
@@ -27,8 +27,8 @@ class Diagnostics(Record, frozen=True, kw_only=True):
     """The largest sampling error of ln L(Σ), out to where L has fallen by e^−8."""
     emulator_chi2_error: float
     """The rms over the posterior, estimated from the errors of left-out training points."""
-    sum_limit_error: float | None
-    """The sampling error of the 95% limit on Σ, in eV."""
+    limit_errors: dict[str, float | None]
+    """The sampling error of each parameter's 95% upper limit. That of a mean is sd / √effective_samples."""
 
 
 class OrderingPosterior(Record, frozen=True, kw_only=True):
@@ -103,15 +103,23 @@ class FitResult(Result, frozen=True, kw_only=True, tag="fit", dict=True):
         return [table for table in tables if table.rows]
 
     def _parameters(self) -> Table:
-        rows = tuple((name, labels(name)[0], *summary.cells()) for name, summary in self.parameters.items())
         found = self.diagnostics
+        rows = tuple(
+            (
+                name,
+                labels(name)[0],
+                *summary.cells(),
+                Worded(f"{error:.1g}", error) if (error := found.limit_errors[name]) else None,
+            )
+            for name, summary in self.parameters.items()
+        )
         note = (
             f"{self.effective_samples:.0f} effective samples of {found.evaluations}; Pareto k = {found.pareto_k:.2f}, "
             f"largest weight {found.largest_weight:.1e}. Emulator error in χ²: {found.emulator_chi2_error:.2f} rms."
         )
         if found.curve_error is not None:
-            note += f" Sampling error of L(Σ): {found.curve_error:.1%}; of the limit: {found.sum_limit_error:.1g} eV."
-        return Table("Parameters", ("name", "symbol", *SUMMARY_COLUMNS), rows, (note,))
+            note += f" Sampling error of L(Σ): {found.curve_error:.1%}."
+        return Table("Parameters", ("name", "symbol", *SUMMARY_COLUMNS, "its error"), rows, (note,))
 
     def _ordering(self) -> Table:
         rows: tuple[tuple[Cell, ...], ...] = ()

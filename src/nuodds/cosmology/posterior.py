@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nuodds.cosmology.background import MASS_PER_DENSITY
+from nuodds.cosmology.emulator.features import sterile_cold_share
 from nuodds.cosmology.emulator.prediction import EmulatedTheory, Predictor
 from nuodds.cosmology.emulator.region import explored_range
 from nuodds.cosmology.mass_schemes import MassScheme
@@ -99,11 +101,22 @@ class Posterior:
             rows.append((low, high, start, step))
         row = {name: index for index, name in enumerate(self.names)}
         powers, caps = {row[name]: 2 for name in ("r", "meffsterile") if name in row}, {}
-        if "nnu" in row and "meffsterile" in row:
-            powers[row["nnu"]] = 3
-            caps[row["meffsterile"]] = lambda values: sterile_cap(values[row["nnu"]])
+        if "meffsterile" in row:
+            caps[row["meffsterile"]] = lambda values: sterile_cap(self._named(values)["nnu"])
+            powers |= {row["nnu"]: 3} if "nnu" in row else {}
+        stand_ins = (
+            {row["omch2"]: self._cold_sterile_density} if "meffsterile" in row and "omch2" in row else {}
+        )
         low, high, start, step = np.reshape(rows, (-1, 4)).T
-        return Space(low, high, start, step, sum(PARAMETERS[name].extension for name in row), powers, caps)
+        awkward = sum(PARAMETERS[name].extension for name in row)
+        return Space(low, high, start, step, awkward, powers, caps, stand_ins)
+
+    def _named(self, leading_rows: Array) -> Point:
+        return self.model.fixed | dict(zip(self.names, leading_rows, strict=False))
+
+    def _cold_sterile_density(self, awkward: Array) -> Array:
+        point = self._named(awkward)
+        return point["meffsterile"] / MASS_PER_DENSITY * sterile_cold_share(point)
 
 
 def _trespass(theory: Theory) -> Array:

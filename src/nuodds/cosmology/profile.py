@@ -84,6 +84,19 @@ def _minima(posterior: Posterior, spectra: Sequence[Point]) -> tuple[Array, Arra
     problem = replace(posterior, scheme=indexed)
     each = np.arange(len(spectra))
 
+    values = _best_values(problem, each) if problem.names else np.empty((0, len(each)))
+    theory = problem.theory(values, each)
+    likelihood = total_chi2(problem.terms, theory)
+    chi2 = likelihood.copy()
+    for name, row in zip(problem.names, values, strict=True):
+        if gaussian := problem.model.priors[name].gaussian:
+            chi2 += ((row - gaussian[0]) / gaussian[1]) ** 2
+    near = (chi2 - chi2.min() <= _PARABOLA_RISE).astype(float)
+    refuse_outside(problem.predictor.emulator, theory.point | theory.derived(), near / near.sum())
+    return chi2, problem.replica_chi2(theory) - likelihood
+
+
+def _best_values(problem: Posterior, each: Array) -> Array:
     def height(values: Array, softness: float) -> Array:
         index = np.repeat(each, values.shape[2])
         return problem.height(values.reshape(len(values), len(index)), index, softness).reshape(
@@ -96,7 +109,7 @@ def _minima(posterior: Posterior, spectra: Sequence[Point]) -> tuple[Array, Arra
         peak = maximise(
             lambda values, softness=barrier**0.4: height(values, softness),  # type: ignore[misc]
             problem.space,
-            problems=len(spectra),
+            problems=len(each),
             barrier=barrier,
             tolerance=max(barrier / 10, _TOLERANCE),
             start=peak,
@@ -106,16 +119,7 @@ def _minima(posterior: Posterior, spectra: Sequence[Point]) -> tuple[Array, Arra
         raise UntrustedError(
             "The profile's search did not settle. Fix or narrow a weakly measured parameter."
         )
-    values = problem.space.from_logit(peak.logit.T)[0]
-    theory = problem.theory(values, each)
-    likelihood = total_chi2(problem.terms, theory)
-    chi2 = likelihood.copy()
-    for name, row in zip(problem.names, values, strict=True):
-        if gaussian := problem.model.priors[name].gaussian:
-            chi2 += ((row - gaussian[0]) / gaussian[1]) ** 2
-    near = (chi2 - chi2.min() <= _PARABOLA_RISE).astype(float)
-    refuse_outside(problem.predictor.emulator, theory.point | theory.derived(), near / near.sum())
-    return chi2, problem.replica_chi2(theory) - likelihood
+    return problem.space.from_logit(peak.logit.T)[0]
 
 
 def _parabola(sums: Array, rise: Array) -> Parabola | None:

@@ -39,7 +39,7 @@ def features(point: Point, background: Background, helium_fit: Array) -> dict[st
         # A heavy sterile state is cold dark matter to the CMB, a light one radiation. What it does beyond
         # that is linear in its density, times smooth steps in its mass.
         density, mass = point["meffsterile"] / MASS_PER_DENSITY, point["meffsterile"] / sterile_species(point)
-        early = cold_fraction(3.5 * mass / _STERILE_COLD_AT_EQUALITY)
+        early = sterile_cold_share(point)
         cold = cold + density * early
         found["sterile"] = density * (1 - early) / 0.003
         # The non-linear model counts all of it as neutrinos, however cold.
@@ -75,6 +75,11 @@ def features(point: Point, background: Background, helium_fit: Array) -> dict[st
     if not is_lambda_flat(point):
         found |= _late_time_features(point, background)
     return found
+
+
+def sterile_cold_share(point: Point) -> Array:
+    """The share of a sterile state's density that acts as cold dark matter at equality."""
+    return cold_fraction(3.5 * (point["meffsterile"] / sterile_species(point)) / _STERILE_COLD_AT_EQUALITY)
 
 
 def _late_time_features(point: Point, background: Background) -> dict[str, Array]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from nuodds.cosmology.emulator.file import Emulator
 from nuodds.cosmology.model import Model
-from nuodds.cosmology.parameters import PARAMETERS, Point
+from nuodds.cosmology.parameters import PARAMETERS, Point, numbers
 from nuodds.errors import UntrustedError
 from nuodds.results import Array
 
@@ -53,6 +53,9 @@ def refuse_outside(emulator: Emulator, columns: Point, weights: Array | None = N
 
 
 def refuse_priors_outside(emulator: Emulator, model: Model) -> None:
+    changed = {name for name, value in numbers(model.fixed).items() if value != PARAMETERS[name].default}
+    for name in sorted((changed | model.priors.keys()) - set(emulator.header.parameters)):
+        raise OutsideRegion(f"The emulator was trained without {name}.")
     for name, prior in model.priors.items():
         low, high = emulator.header.region.get(name, prior.bulk)
         if prior.bulk[0] >= high or prior.bulk[1] <= low:

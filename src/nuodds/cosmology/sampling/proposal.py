@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nuodds.cosmology.sampling.mixture import Mixture, fit_mixture
+from nuodds.cosmology.sampling.mixture import fit_mixture
 from nuodds.cosmology.sampling.space import MassAxis, Space
 from nuodds.results import Array
 
@@ -83,6 +83,33 @@ class _Trend:
         return np.vstack(terms)
 
 
+class _Part:
+    """Some rows given others: a mixture about a trend."""
+
+    def __init__(
+        self, givens: Array, values: Array, weights: Array, components: int, rng: np.random.Generator
+    ) -> None:
+        self._trend = _Trend.fit(givens, values, weights)
+        self._mixture = (
+            fit_mixture(values - self._trend(givens), weights, components, rng) if len(values) else None
+        )
+
+    def draw(
+        self, givens: Array, rng: np.random.Generator, mirrored: int | None = None
+    ) -> tuple[Array, Array]:
+        """Values and ln of their density. The `mirrored` row is folded back at 1."""
+        size, trend = givens.shape[1], self._trend(givens)
+        if self._mixture is None:
+            return trend, np.zeros(size)
+        scatter = self._mixture.draw(rng, size).take(rng.permutation(size), axis=1)
+        values, ln_density = trend + scatter, self._mixture.ln_density(scatter)
+        if mirrored is not None:
+            scatter[mirrored] = 2 - values[mirrored] - trend[mirrored]
+            ln_density = np.logaddexp(ln_density, self._mixture.ln_density(scatter))
+            values[mirrored] = 1 - np.abs(1 - values[mirrored])
+        return values, ln_density
+
+
 class Conditional:
     """The other parameters given Σ, fitted to weighted samples. `sums` has no rows where Σ is fixed."""
 
@@ -92,40 +119,28 @@ class Conditional:
         self.space = space
         awkward, rest = values[: space.awkward], values[space.awkward :]
         unit = space.to_unit(awkward)
-        self._awkward = _fit_part(
-            sums, unit, weights, min(2 + 2 * space.awkward + 2 * len(space.caps), 8), rng
-        )
-        self._rest = _fit_part(self._givens(sums, awkward, unit), rest, weights, 1, rng)
+        givens, standing_in = self._givens(sums, awkward)
+        self._rest = _Part(givens, rest + standing_in, weights, 1, rng)
+        # A posterior can rise all the way to a cap. Mirrored there, that edge becomes a peak.
+        self._capped = next(iter(space.caps), None)
+        if self._capped is not None:
+            row = unit[self._capped]
+            row[:] = np.where(rng.random(len(row)) < np.clip(2 * row - 1.3, 0, 0.5), 2 - row, row)
+        self._awkward = _Part(sums, unit, weights, min(2 + 2 * space.awkward + 2 * len(space.caps), 8), rng)
 
     def draw(self, sums: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Values and ln of their density, which is +∞ for those that fall outside the box."""
-        unit, ln_awkward = _draw_part(self._awkward, sums, rng)
+        unit, ln_awkward = self._awkward.draw(sums, rng, self._capped)
         awkward, ln_jacobian = self.space.from_unit(unit)
-        rest, ln_rest = _draw_part(self._rest, self._givens(sums, awkward, unit), rng)
-        values = np.vstack([awkward, rest])
+        givens, standing_in = self._givens(sums, awkward)
+        rest, ln_rest = self._rest.draw(givens, rng)
+        values = np.vstack([awkward, rest - standing_in])
         return values, np.where(self.space.contains(values), ln_awkward - ln_jacobian + ln_rest, np.inf)
 
-    def _givens(self, sums: Array, awkward: Array, unit: Array) -> Array:
-        # How close a capped parameter is to its cap is a physical quantity of its own.
-        return np.vstack([sums, awkward, *(unit[row] for row in self.space.caps)])
-
-
-_Part = tuple[_Trend, Mixture] | None
-
-
-def _fit_part(
-    givens: Array, values: Array, weights: Array, components: int, rng: np.random.Generator
-) -> _Part:
-    if not len(values):
-        return None
-    trend = _Trend.fit(givens, values, weights)
-    return trend, fit_mixture(values - trend(givens), weights, components, rng)
-
-
-def _draw_part(part: _Part, givens: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    size = givens.shape[1]
-    if part is None:
-        return np.empty((0, size)), np.zeros(size)
-    trend, mixture = part
-    scatter = mixture.draw(rng, size).take(rng.permutation(size), axis=1)
-    return trend(givens) + scatter, mixture.ln_density(scatter)
+    def _givens(self, sums: Array, awkward: Array) -> tuple[Array, Array]:
+        """What the ordinary rows' trend depends on, and how much of each row is stood in for."""
+        standing_in = np.zeros((len(self.space.low) - len(awkward), awkward.shape[1]))
+        rows = [row - len(awkward) for row in self.space.stand_ins]
+        for row, amount in zip(rows, self.space.stand_ins.values(), strict=True):
+            standing_in[row] = amount(awkward)
+        return np.vstack([sums, awkward, standing_in[rows]]), standing_in

@@ -24,9 +24,16 @@ _MOST_ADAPTATIONS = 25
 _MOST_RESTARTS = 4
 _LEAST_EFFICIENCY = (0.1, 0.02)
 """Below the first, the proposal is refitted; the second is what the last attempts settle for."""
+_HOPELESS = 1e6
+"""A spread of ln weight from which no adaptation recovers."""
 _FLAT_SHARE = 0.25
 _FLAT_SHARE_TO_ADAPT = 0.5
 _MOST_DRAWS_FOR_THE_CURVE = 10
+_NO_MATCH = (
+    "The sampler could not match this posterior: a few samples keep most of the weight. It may have several peaks, "
+    "or be far thinner than any measurement. Narrow a prior with --range, fix a parameter, or run Cobaya on the "
+    "emulator."
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ def sample(
     sampler = _Sampler(target, rng)
     wanted_curve_error = MAX_CURVE_ERROR * max(DEFAULT_EFFECTIVE_SAMPLES / effective_samples, 1) ** 0.5
     for restart in range(_MOST_RESTARTS):
-        efficiency = sampler.adapt(2**restart)
+        efficiency = sampler.adapt(2**restart, progress)
         draws = sampler.draw(int(max(min(1 / efficiency, 2) * 0.9 * effective_samples, 3000)))
         if rough:
             return sampler.conclude(draws)
@@ -103,10 +110,7 @@ def sample(
                 return run
             draws += sampler.draw(int(size * _FLAT_SHARE * min(1.3 * growth - 1, 3)), flat_share=1.0)
         sampler.learn(draws)
-    raise UntrustedError(
-        "The sampler could not match this posterior: a few samples keep most of the weight. It may have several "
-        "peaks. Narrow a prior with --range, add data, or run Cobaya on the emulator (docs/cobaya.md)."
-    )
+    raise UntrustedError(_NO_MATCH)
 
 
 class _Sampler:
@@ -131,17 +135,24 @@ class _Sampler:
         peak = maximise(height, joint, tolerance=0.3)
         logit = peak.logit.T + 1.2 * peak.axes[0] @ self.rng.standard_normal((len(joint.low), size))
         values = joint.from_logit(logit)[0]
-        self.conditional = Conditional(space, self._sums(values[-1]), values[:count], np.ones(size), self.rng)
+        self.conditional = Conditional(
+            space,
+            self._sums(values[-1]),
+            space.spread_to_caps(values[:count], self.rng),
+            np.ones(size),
+            self.rng,
+        )
         if axis is not None:
             centre, spread = np.median(values[-1]), np.ptp(np.quantile(values[-1], [0.25, 0.75])) / 1.35
             guess = -2 * np.hypot(1, (axis.centres - centre) / spread / 1.4)
             self.masses = MassProposal(axis, guess, reach=centre + 4 * spread)
 
-    def adapt(self, effort: int) -> float:
+    def adapt(self, effort: int, progress: Progress) -> float:
         """Improve the proposal until it stops getting better; return the share of draws that are effective."""
         size = effort * (1200 + 700 * self.target.space.awkward)
         previous = 0.0
-        for _ in range(_MOST_ADAPTATIONS):
+        for done in range(_MOST_ADAPTATIONS):
+            progress("Adapting the sampler", done, _MOST_ADAPTATIONS)
             draws = self.draw(size, _FLAT_SHARE_TO_ADAPT)
             top = self.masses.top if self.masses else 0
             efficiency = self.learn(draws)
@@ -167,6 +178,8 @@ class _Sampler:
     def learn(self, draws: Draws) -> float:
         """Refit the proposal; return how efficient the old one was at fixed mass."""
         ln_weights = draws.ln_conditional_weights
+        if np.isfinite(ln_weights).sum() >= 100 and ln_weights.max() - np.sort(ln_weights)[-100] > _HOPELESS:
+            raise UntrustedError(_NO_MATCH)
         if np.isfinite(ln_weights).sum() < 100:
             raise UntrustedError(
                 "Almost no part of the prior is allowed. Check the fixed values and the ranges."

@@ -27,6 +27,8 @@ class Space:
     """Above 1 for a row whose posterior piles up at its lower wall; a root of it is much more Gaussian."""
     caps: dict[int, Callable[[Array], Array]] = field(default_factory=dict)
     """A further upper limit on an awkward row, as a function of the rows before it."""
+    stand_ins: dict[int, Callable[[Array], Array]] = field(default_factory=dict)
+    """How much of an ordinary row the awkward rows stand in for; the data measure the sum of the two."""
 
     def from_unit(self, unit: Array) -> tuple[Array, Array]:
         """The leading rows from their unit coordinates, and ln of the Jacobian: −∞ outside the box."""
@@ -55,6 +57,18 @@ class Space:
 
     def contains(self, values: Array) -> Array:
         return np.all((values >= self.low[:, None]) & (values <= self.high[:, None]), axis=0)
+
+    def spread_to_caps(self, values: Array, rng: np.random.Generator) -> Array:
+        """The samples, half of them moved anywhere under each cap, where a second arm of the posterior may lie."""
+        if not self.caps:
+            return values
+        unit, half = self.to_unit(values), values.shape[1] // 2
+        for row in self.powers:
+            unit[row, :half] = rng.random(half) * (1 if row in self.caps else unit[row, :half])
+        moved = self.from_unit(unit)[0]
+        for row, amount in self.stand_ins.items():
+            moved[row] += amount(values) - amount(moved)
+        return moved
 
     def with_last_row(self, low: float, high: float, start: float, step: float) -> "Space":
         ends = {"low": low, "high": high, "start": start, "step": step}

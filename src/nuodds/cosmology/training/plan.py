@@ -1,23 +1,23 @@
 """Where to call CAMB once an emulator can say where posteriors lie."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nuodds.cosmology.emulator.prediction import Predictor
-from nuodds.cosmology.emulator.region import explored_range
+from nuodds.cosmology.emulator.region import MOST_OUTSIDE, explored_range
 from nuodds.cosmology.forecast import PLANCK_2018, mock_data
 from nuodds.cosmology.mass_schemes import degenerate, fixed
 from nuodds.cosmology.model import Model, build_model
 from nuodds.cosmology.observations import Observations, real_data
 from nuodds.cosmology.parameters import PARAMETERS, Point, default_point
-from nuodds.cosmology.posterior import Posterior
+from nuodds.cosmology.posterior import EVALUATED, Posterior
 from nuodds.cosmology.sampling.sampler import sample
-from nuodds.cosmology.sampling.weights import resample
+from nuodds.cosmology.sampling.weights import normalised, resample
 from nuodds.cosmology.surveys import select_surveys
 from nuodds.cosmology.theory import Term, Theory
-from nuodds.results import Array
+from nuodds.results import Array, weighted_quantiles
 
 _TEMPERATURE = 3.0
 """Posteriors are widened by its square root, so that their tails lie well inside the training set."""
@@ -70,6 +70,8 @@ STANDARD_AIMS = (
     _real("planck-2018", "meffsterile", 2),
     _real("planck-2018 planck-2018-lensing", "omk"),
     _real("planck-2018 planck-2018-lensing", "w wa", 1.5),
+    _real("planck-2018", "w wa"),
+    _real("planck-2018-tt", "w", 0.5),
     _real("planck-2018-tt", "nnu"),
     _real("planck-2018-tt", "Alens", 0.5),
     _real(_DESI, "w wa", 3),
@@ -96,30 +98,61 @@ class _Heated:
 def aimed_points(
     aims: Sequence[Aim], count: int, predictor: Predictor, rng: np.random.Generator
 ) -> list[Point]:
-    """`count` draws from the aims' widened posteriors, in random order."""
+    """`count` points in random order: some at the edges that the region still lacks, the rest from the aims."""
+    runs = [_Widened.of(aim, predictor, rng) for aim in aims]
+    edges: dict[tuple[str, int], tuple[float, list[Point]]] = {}
+    for run in runs:
+        for side, reach, points in run.beyond(predictor.emulator.header.region):
+            if side not in edges or reach > edges[side][0]:
+                edges[side] = reach, points
+    chosen = [point for _, points in edges.values() for point in points][: 3 * count // 4]
     ends = np.cumsum([0, *(aim.share for aim in aims)])
-    points = []
-    for aim, wanted in zip(aims, np.diff(np.round(count * ends / ends[-1]).astype(int)), strict=True):
-        points += _draw(aim, wanted, predictor, rng) if wanted else []
-    return [points[index] for index in rng.permutation(count)]
+    for run, wanted in zip(runs, np.diff(np.round((count - len(chosen)) * ends / ends[-1])), strict=True):
+        chosen += run.points(resample(run.weights, int(wanted), rng))
+    return [chosen[index] for index in rng.permutation(count)]
 
 
-def _draw(aim: Aim, count: int, predictor: Predictor, rng: np.random.Generator) -> list[Point]:
-    observed = aim.observe(predictor)
-    model = aim.model(observed)
-    top = explored_range(predictor.emulator, "mnu")[1]
-    prior = model.priors.get("mnu")
-    scheme = degenerate(prior, min(top, prior.high)) if prior else fixed({})
-    run = sample(
-        Posterior(model, scheme, [_Heated(t) for t in observed.terms], predictor), 1500, rng, rough=True
-    )
-    chosen = resample((1 - _EVEN_IN_MASS) * run.weights + _EVEN_IN_MASS * run.even_weights, count, rng)
-    names = [name for name in model.priors if name != "mnu"]
-    drawn = (
-        model.fixed
-        | dict(zip(names, run.draws.values[:, chosen], strict=True))
-        | scheme.masses(run.draws.mass[chosen])
-    )
-    return [
-        {name: float(np.broadcast_to(drawn[name], count)[i]) for name in PARAMETERS} for i in range(count)
-    ]
+@dataclass(frozen=True)
+class _Widened:
+    """Samples of an aim's posterior at _TEMPERATURE."""
+
+    columns: Point
+    weights: Array
+    true_weights: Array
+    """Those of the posterior itself."""
+
+    @classmethod
+    def of(cls, aim: Aim, predictor: Predictor, rng: np.random.Generator) -> "_Widened":
+        observed = aim.observe(predictor)
+        model = aim.model(observed)
+        top, prior = explored_range(predictor.emulator, "mnu")[1], model.priors.get("mnu")
+        scheme = degenerate(prior, min(top, prior.high)) if prior else fixed({})
+        posterior = Posterior(model, scheme, [_Heated(term) for term in observed.terms], predictor)
+        run = sample(posterior, 10_000, rng, rough=True)
+        kept = run.weights > 0
+        evaluated = dict(zip(EVALUATED, run.draws.evaluated[:, kept], strict=True))
+        point = posterior.point(run.draws.values[:, kept], run.draws.mass[kept])
+        point |= {"H0": evaluated["H0"], "w+wa": point["w"] + point["wa"]}
+        return cls(
+            {name: np.broadcast_to(values, kept.sum()) for name, values in point.items()},
+            ((1 - _EVEN_IN_MASS) * run.weights + _EVEN_IN_MASS * run.even_weights)[kept],
+            normalised(np.log(run.weights[kept]) - (_TEMPERATURE - 1) * evaluated["chi2"] / 2),
+        )
+
+    def points(self, indices: Array) -> list[Point]:
+        return [{name: float(self.columns[name][index]) for name in PARAMETERS} for index in indices]
+
+    def beyond(
+        self, region: Mapping[str, tuple[float, float]]
+    ) -> Iterator[tuple[tuple[str, int], float, list[Point]]]:
+        """For each side of the region that the posterior crosses: how far, and two points out there.
+
+        Widening does not reach far into a tail that the prior shapes, so such tails are aimed at directly.
+        """
+        for name, ends in region.items():
+            for sign, end in zip((-1, 1), ends, strict=True):
+                outward = sign * self.columns[name]
+                reach = weighted_quantiles(outward, self.true_weights, (1 - MOST_OUTSIDE / 10,))[0]
+                if reach > sign * end:
+                    out = np.flatnonzero(outward >= reach)
+                    yield (name, sign), reach, self.points(out[np.argsort(-self.true_weights[out])[:2]])
