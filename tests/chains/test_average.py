@@ -207,3 +207,12 @@ def test_evidences_far_apart_are_taken_for_different_data(tmp_path, run):
     roots = formats.cobaya(tmp_path, data, name="a"), formats.getdist(tmp_path, other, name="b")
     assert "ln Z differ by 900" in run("average", *roots).err
     assert nuodds.average(*roots, same_data=True, prior="hs").models[0].probability == 1
+
+
+def test_forecasts_from_different_mock_data_are_refused(tmp_path):
+    roots = [
+        formats.fit(tmp_path, samples(), name=name, kind="forecast", fiducial={"mnu": total})
+        for name, total in (("a", 0.06), ("b", 0.2))
+    ]
+    with pytest.raises(nuodds.InputError, match=r"fiducial mnu = 0\.2"):
+        nuodds.average(*roots)

@@ -280,3 +280,37 @@ def test_the_commands_say_what_was_assumed_and_results_load_back(tmp_path, run):
         "upper_limit"
     ] == pytest.approx(samples().limit)
     assert "3 × m_ncdm" in str(result)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"gaussian_prior": ["mnu=0.1,0.03", "tau=0.06,0.005"]},
+        {"masses": "normal", "prior": "log-lightest"},
+        {"masses": "either", "prior": "hs", "oscillation": "nufit-6.1-no-sk"},
+    ],
+    ids=["gaussian", "log-lightest", "either"],
+)
+def test_a_fit_s_prior_is_divided_out_of_its_bare_samples(tmp_path, options):
+    truth = nuodds.fit(output=tmp_path / "run", **options).mass_likelihood
+    (tmp_path / "run.json").unlink()
+    assert_same_odds(mass_likelihood_of(tmp_path / "run"), truth)
+
+
+def test_sigma_sampled_beside_the_ordering():
+    sums = desi_like_sums(60_000, floor=0.059)
+    ordering = np.random.default_rng(0).choice([-1, 1], len(sums))
+    allowed = (ordering > 0) | (sums > 0.099)
+    columns = {"mnu": sums[allowed], "ordering": ordering[allowed]}
+    assert_same_odds(mass_likelihood_of(columns, mass_prior="flat"))
+    with pytest.raises(nuodds.InputError, match="Write 1 for normal"):
+        nuodds.chain(columns | {"ordering": columns["ordering"] < 0})
+
+
+def test_a_fixed_ordering_gives_the_odds_of_its_curve_or_the_reason(tmp_path):
+    for ordering in ("normal", "inverted"):
+        nuodds.fit(masses=ordering, output=tmp_path / ordering, effective_samples=2000)
+        (tmp_path / f"{ordering}.json").unlink()
+    inverted, normal = nuodds.chain(tmp_path, prior="hs", evidence="none").chains
+    assert normal.ordering_odds is None and normal.odds.priors["hs"].bayes_factor > 50
+    assert "hardly any samples in the normal ordering" in inverted.reasons["odds"]

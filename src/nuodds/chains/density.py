@@ -218,7 +218,12 @@ def _marginalised(fits: list[Fit]) -> Fit:
             for chance, one in zip(chances, fits, strict=True)
         ]
     )
-    return Fit(mean, np.linalg.qr(modes, mode="r"), fits[int(scores.argmax())].shares, float(scores.max()))
+    return Fit(
+        mean,
+        np.asarray(np.linalg.qr(modes, mode="r")),
+        fits[int(scores.argmax())].shares,
+        float(scores.max()),
+    )
 
 
 def _wall(estimate: Estimate, side: Side) -> float | None:

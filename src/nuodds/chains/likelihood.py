@@ -85,7 +85,7 @@ class ChainCurve:
         assumed += [f"{chain.effective_samples:.0f} effective samples", f"{shape} estimate"]
         assumed += [note.rstrip(".") for note in chain.notes if not note.startswith("Burn-in")]
         inverted = None
-        if chain.ordering is not None:
+        if chain.ordering is not None or chain.run.fixed.get("ordering", 0) > 0:
             table, inverted = _for_both_orderings(table, distinct={"m1", "m2", "m3"} <= {*chain.run.columns})
         return MassLikelihood(
             shape=table,

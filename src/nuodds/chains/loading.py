@@ -21,6 +21,7 @@ from nuodds.errors import InputError, UntrustedError
 from nuodds.results import Array
 
 _FEWEST_ROWS = 10
+_LEAST_INVERTED_SUM = 0.09
 _MOST_NEAR_EDGE = 0.001
 _PROPOSAL_UPDATE = re.compile(r"accepted steps: update proposal")
 
@@ -115,6 +116,7 @@ def prepare(run: Run, options: ChainOptions) -> Chain:
         notes=notes,
     )
     _refuse_mass_outside_prior(chain)
+    _refuse_swapped_orderings(chain)
     return chain
 
 
@@ -235,4 +237,14 @@ def _refuse_mass_outside_prior(chain: Chain) -> None:
         raise InputError(
             f"{place(chain.run, chain.file_rows, chain.kept[sample])}: Σ = {chain.mass[sample]:.4g} eV is outside "
             f"its prior, {prior} eV. Mend that line, or give the right range with --prior-range mnu=LO,HI."
+        )
+
+
+def _refuse_swapped_orderings(chain: Chain) -> None:
+    if chain.mass is None or chain.ordering is None:
+        return
+    for sample in np.flatnonzero((chain.ordering <= 0) & (chain.mass < _LEAST_INVERTED_SUM))[:1]:
+        raise InputError(
+            f"{place(chain.run, chain.file_rows, chain.kept[sample])}: Σ = {chain.mass[sample]:.4g} eV is below "
+            "the inverted ordering's floor, yet its ordering is not positive. Write 1 for normal and -1 for inverted."
         )

@@ -78,7 +78,8 @@ def model_of(chain: Chain, evidence: Evidence | None, wanted: Sequence[str] = ()
             notes.insert(0, f"Σ = {chain.mass_column}, prior {mass_prior}.")
         except UntrustedError as error:
             notes.append(str(error))
-        if mass_prior is None or chain.ordering is not None:
+        # A floor stands in for an ordering only where the masses are not already split by one.
+        if mass_prior is None or chain.ordering is not None or (run.chi2 and "lightest" in ranges):
             mass_prior = Prior(form=UNKNOWN)
     elif (value := fixed_mass(run)) is not None:
         fixed[MASS_SUM] = value

@@ -59,7 +59,7 @@ def report_on(chain: Chain, method: str, seed: int) -> ChainReport:
         except UntrustedError as error:
             if not found.get("mass_likelihood"):
                 reasons["odds"] = str(error)
-    if chain.ordering is not None and not chain.unconverged:
+    if chain.ordering is not None and not chain.unconverged and not _is_fixed(chain, chain.ordering):
         found["ordering_odds"] = ordering_odds(chain, chain.ordering)
         reasons.pop("odds", None)
     return ChainReport(
@@ -103,6 +103,12 @@ def ordering_odds(chain: Chain, ordering: Array) -> OrderingOdds:
         return OrderingOdds()
     bound = (1 - most) / most
     return OrderingOdds(lower_bound=bound) if normal > inverted else OrderingOdds(upper_bound=1 / bound)
+
+
+def _is_fixed(chain: Chain, ordering: Array) -> bool:
+    """As against a sampled ordering that is stuck."""
+    sampled = chain.run.sampled
+    return sampled is not None and "ordering" not in map(str.lower, sampled) and np.ptp(ordering) == 0
 
 
 def _limit_error(chain: Chain, mass: Array) -> float:

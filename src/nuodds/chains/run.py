@@ -37,6 +37,8 @@ class Run:
     priors: dict[str, Prior] = field(default_factory=dict)
     joint_priors: dict[str, str] = field(default_factory=dict)
     """Columns of −ln(further prior factor), each with the text that defines it."""
+    chi2: str | None = None
+    """Set where `priors` holds only ranges: the column of χ², which leaves the prior when taken from ln p."""
     fixed: dict[str, float] = field(default_factory=dict)
     scales: dict[str, float] = field(default_factory=dict)
     """A parameter is its column times this. Priors are on the parameter."""

@@ -9,6 +9,7 @@ from nuodds.chains.priors import Prior, gaussian
 from nuodds.chains.readers import _shared
 from nuodds.chains.run import Evidence, Run
 from nuodds.mass_likelihood import MassLikelihood
+from nuodds.ordering.model import several
 from nuodds.results import FORMAT_VERSION
 
 PRECEDENCE = 60
@@ -23,6 +24,7 @@ class _Fit(msgspec.Struct):
     ln_evidence: float | None = None
     ln_evidence_error: float | None = None
     mass_likelihood: MassLikelihood | None = None
+    fiducial: dict[str, float | None] | None = None
     provenance: _Provenance = msgspec.field(default_factory=_Provenance)
     format_version: int = FORMAT_VERSION
 
@@ -56,8 +58,11 @@ def apply_properties(run: Run, properties: dict[str, Any]) -> None:
         run.stored = None
     # GetDist deletes a constant minuslogprior, but the double underscore still shows Cobaya's hand.
     from_cobaya = any(name.startswith(("minuslogprior", "chi2__")) for name in [*run.columns, *run.fixed])
-    if from_cobaya or str(properties.get("prior_included", "F")).upper().startswith("T"):
+    from_fit = str(properties.get("prior_included", "F")).upper().startswith("T")
+    if from_cobaya or from_fit:
         run.stored = "posterior"
+    if from_fit and run.ln_p and "chi2" in run.columns:
+        run.chi2 = "chi2"
     parts = {name.removeprefix("chi2_").lstrip("_") for name in run.columns if name.startswith("chi2_")}
     run.data = tuple(sorted(parts - {"prior", "CMB", "BAO", "SN"}))
 
@@ -83,7 +88,10 @@ def _add_fit(run: Run, root: str) -> None:
         fit = msgspec.json.decode(text, type=_Fit)
         if fit.format_version > FORMAT_VERSION:
             raise ValueError("a newer nuodds wrote it")
-        run.data = tuple(sorted(map(str, fit.provenance.options.get("data") or ())))
+        options = fit.provenance.options
+        names = [name for key in ("data", "cmb", "bao") for name in several(options.get(key))]
+        names += [f"fiducial {name} = {value:g}" for name, value in (fit.fiducial or {}).items() if value]
+        run.data = tuple(sorted(str(name).strip().lower() for name in names))
     run.format, run.stored, run.sampling = "nuodds fit", "posterior", "independent"
     run.mass_likelihood = fit.mass_likelihood
     if fit.ln_evidence is not None and fit.ln_evidence_error is not None:
