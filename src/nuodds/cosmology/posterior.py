@@ -76,7 +76,7 @@ class Posterior:
 
     def replica_chi2(self, theory: EmulatedTheory) -> Array:
         """χ² under each draw of the emulator's own error, as (replica, sample)."""
-        replicas = len(self.predictor.emulator.arrays["drag/perturbations"])
+        replicas = self.predictor.emulator.replicas
         return np.array([total_chi2(self.terms, theory.replica(index)) for index in range(replicas)])
 
     def _ln_prior(self, values: Array) -> Array | float:

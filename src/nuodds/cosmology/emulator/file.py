@@ -12,6 +12,7 @@ import numpy as np
 
 from nuodds.cosmology.checkpoints import save_arrays
 from nuodds.cosmology.emulator.blocks import SPECTRAL_BLOCKS, positions
+from nuodds.cosmology.parameters import PARAMETERS, Point, default_point
 from nuodds.cosmology.theory import LMAX, SPECTRA
 from nuodds.errors import InputError
 from nuodds.files import PathLike
@@ -20,6 +21,8 @@ from nuodds.results import Array, Record
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped.npz")
 
+_OTHER_MODEL = 50.0
+"""The squared distance between a point with an extension on and one with it off."""
 _MAX_BYTES = 2e9
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
@@ -43,6 +46,30 @@ class Emulator:
 
     def __init__(self, header: Header, arrays: Mapping[str, Array], origin: str = "in memory") -> None:
         self.header, self.arrays, self.origin = header, arrays, origin
+
+    @property
+    def replicas(self) -> int:
+        return len(self.arrays["drag/perturbations"])
+
+    @cached_property
+    def training_points(self) -> Point:
+        """A parameter that is newer than the emulator was at its default."""
+        defaults = {name: np.full(self.header.calls, value) for name, value in default_point().items()}
+        return defaults | dict(zip(self.header.parameters, self.arrays["training/points"].T, strict=True))
+
+    def nearest_calls(self, point: Point) -> Array:
+        """One training point for each replica: those nearest to these samples, with the same extensions on."""
+        distance = np.zeros(self.header.calls)
+        for name, trained in self.training_points.items():
+            parameter, values = PARAMETERS[name], np.asarray(point[name])
+            if name != "A_planck":
+                distance += np.nan_to_num(
+                    (trained - values.mean()) ** 2 / (values.var() + 4 * parameter.step**2)
+                )
+            if parameter.extension:
+                off_there, off_here = (np.isnan(v) | (v == parameter.default) for v in (trained, values))
+                distance += _OTHER_MODEL * (off_there != off_here.all())
+        return np.resize(np.argsort(distance), self.replicas)
 
     def block_columns(self) -> dict[str, slice]:
         """Which of the basis spectra belong to each spectral block."""

@@ -112,10 +112,15 @@ class EmulatedTheory:
         self._active = frozenset(self._features)
         self._terms: dict[str, Array] = {}
         self._replica: int | None = None
+        self._misfit: dict[str, Array] = {}
 
     def replica(self, index: int) -> "EmulatedTheory":
-        """The same cosmologies, predicted with one draw of the emulator's own error."""
+        """The same cosmologies, predicted with one draw of the emulator's own error.
+
+        That is a draw of the coefficients, plus the misfit at one nearby training point, which shows any bias.
+        """
         twin = copy.copy(self)
+        twin._misfit = {block: misfits[:, [index]] for block, misfits in self._nearby_misfits.items()}
         twin._replica = index
         vars(twin).pop("rdrag", None)
         return twin
@@ -137,6 +142,8 @@ class EmulatedTheory:
             if calibrated and block != "potential":
                 scale = scale / self.point["A_planck"] ** 2
             part = matrix @ self._block_terms(block)
+            if self._misfit:
+                part += projection[:, self._predictor.emulator.block_columns()[block]] @ self._misfit[block]
             part *= scale
             total = part if total is None else np.add(total, part, out=total)
         return total
@@ -161,6 +168,18 @@ class EmulatedTheory:
             "rdrag": self.rdrag,
         }
 
+    @cached_property
+    def _nearby_misfits(self) -> dict[str, Array]:
+        emulator = self._predictor.emulator
+        nearest = emulator.nearest_calls(self.point)
+        there = self._predictor(
+            {name: row[nearest] for name, row in emulator.training_points.items()}, len(nearest)
+        )
+        blocks = (*SPECTRAL_BLOCKS, "drag")
+        return {
+            block: emulator.arrays[f"training/{block}"][nearest].T - there._outputs(block) for block in blocks
+        }
+
     def _growth(self, redshifts: tuple[float, ...], rows: slice) -> Array:
         components = self._predictor.emulator.arrays["growth/components"][:, rows]
         coefficients = self._predictor.polynomial("growth", self._active).coefficients(self._replica)
@@ -168,9 +187,8 @@ class EmulatedTheory:
         return np.exp(matrix @ self._block_terms("growth") + self.point["logA"] / 2)
 
     def _outputs(self, block: str) -> Array:
-        return self._predictor.polynomial(block, self._active).coefficients(
-            self._replica
-        ) @ self._block_terms(block)
+        coefficients = self._predictor.polynomial(block, self._active).coefficients(self._replica)
+        return coefficients @ self._block_terms(block) + self._misfit.get(block, 0)
 
     def _block_terms(self, block: str) -> Array:
         if block not in self._terms:

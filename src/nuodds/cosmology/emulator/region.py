@@ -69,7 +69,7 @@ def _outside_error(emulator: Emulator, name: str, subject: str) -> OutsideRegion
 
 def least_familiar(emulator: Emulator, columns: Point, weights: Array) -> str:
     """The parameter whose posterior is furthest out among the training points."""
-    trained = dict(zip(emulator.header.parameters, emulator.arrays["training/points"].T, strict=True))
+    trained = emulator.training_points
 
     def remoteness(name: str) -> float:
         known = trained[name][~np.isnan(trained[name])]

@@ -6,7 +6,7 @@ import numpy as np
 
 from nuodds.cosmology.emulator.blocks import BLOCKS, SPECTRAL_BLOCKS, amplitude, positions
 from nuodds.cosmology.emulator.file import Emulator
-from nuodds.cosmology.parameters import PARAMETERS, Point, default_point
+from nuodds.cosmology.parameters import PARAMETERS, Point
 from nuodds.results import Array
 
 
@@ -46,8 +46,7 @@ class TrainingSet:
     def from_emulator(cls, emulator: Emulator) -> "TrainingSet":
         """The calls behind an emulator, which it keeps as weights of its components."""
         arrays = emulator.arrays
-        points = {name: np.full(emulator.header.calls, value) for name, value in default_point().items()}
-        points |= dict(zip(emulator.header.parameters, arrays["training/points"].T, strict=True))
+        points = emulator.training_points
         return cls(
             points, {b: arrays[f"training/{b}"] @ arrays[f"{b}/components"].astype(float) for b in BLOCKS}
         )
