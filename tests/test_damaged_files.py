@@ -16,6 +16,12 @@ _BAO = 'measurements = [{z = 0.5, quantity = "DM_over_rs", value = 13, error = 1
     ("command", "name", "text", "cause"),
     [
         ("odds --table", "t.csv", "sum,P\n0,1\n1e-320,0.5\n0.1,0.1\n0.5,1e-9\n", "line 3: this mass sum"),
+        (
+            "odds --table",
+            "t.csv",
+            "sum,chi2\n0,0\n0.1,-1e308\n0.5,90\n",
+            "line 3: the likelihood is infinite",
+        ),
         ("odds --lab", "l.toml", _LIMIT + "sensitivity = 1e30", "is a detection"),
         ("odds --lab", "l.toml", 'type = "beta-decay"\nmass_squared = -1e5\nerror = 0.1', "below zero"),
         ("odds --cosmology", "c.toml", "limit = " + "9" * 400, "finite number"),
@@ -67,3 +73,13 @@ def test_a_supernova_with_a_code_for_a_missing_magnitude(tmp_path, run):
     np.savetxt(tmp_path / "cov.txt", 0.01 * np.eye(4))
     done = run("fit", "--data", "planck-2018", "--data", f"{tmp_path}/sn.txt,{tmp_path}/cov.txt")
     assert "line 4: a magnitude of -99" in done.err
+
+
+def test_a_sampler_s_code_for_zero_likelihood_ends_a_table(tmp_path):
+    sums = np.linspace(0, 0.5, 26)
+    chi2 = np.where(sums < 0.4, ((sums + 0.036) / 0.043) ** 2, 2e30)
+    np.savetxt(tmp_path / "t.txt", np.column_stack([sums, chi2]), header="sum chi2")
+    found, truth = (
+        nuodds.odds(prior="hs", **source).priors["hs"] for source in ({"table": tmp_path / "t.txt"}, {})
+    )
+    assert found.bayes_factor == pytest.approx(truth.bayes_factor, rel=1e-3)

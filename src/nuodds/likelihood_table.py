@@ -23,7 +23,9 @@ _HEADERS = {
 _TO_LN = {"ln-likelihood": 1.0, "chi2": -0.5, "minus-ln-likelihood": -1.0}
 _SUM_HEADER = r"(?:sum|sigma|total)?(?:m|mass|masses)?(?:nu)?(?:sum|tot|total)?(?:m?ev)?"
 _SPELLED = {ord("χ"): "chi", ord("δ"): "delta", ord("σ"): "sigma", ord("ς"): "sigma", ord("ν"): "nu"}
-_LARGEST_SUM = 100.0
+_LARGEST_SUM, _LARGEST_LN = 100.0, 1e8
+# Samplers write ln L = −1e30 for a likelihood of zero.
+_LN_ZERO = -1e20
 # Where a density reaches zero it falls along a straight line, which these shares of the last value follow.
 _FADE = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 1e-2, 1e-3, 1e-6])
 
@@ -50,7 +52,8 @@ def read_ln_likelihood(path: PathLike, kind: str | None) -> LnLikelihood:
         refuse(values < 0, "a density cannot be negative. If the column is ln L, head it 'lnL'.")
     with np.errstate(divide="ignore"):
         ln = np.log(values) if kind == "density" else _TO_LN[kind] * values
-    refuse(ln == np.inf, "the likelihood is infinite. Correct the row.")
+    refuse(ln > _LARGEST_LN, "the likelihood is infinite, or nearly. Correct the row.")
+    ln = np.where(ln < _LN_ZERO, -np.inf, ln)
 
     order = np.argsort(sums, kind="stable")
     repeated = np.diff(sums[order]) == 0
