@@ -1,6 +1,6 @@
 """A model, a mass scheme and data, as the density that the sampler and the optimiser work on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -104,7 +104,7 @@ class Posterior:
         if "meffsterile" in row:
             caps[row["meffsterile"]] = lambda values: sterile_cap(self._named(values)["nnu"])
             powers |= {row["nnu"]: 3} if "nnu" in row else {}
-        stand_ins = (
+        stand_ins: dict[int, Callable[[Array], Array]] = (
             {row["omch2"]: self._cold_sterile_density} if "meffsterile" in row and "omch2" in row else {}
         )
         low, high, start, step = np.reshape(rows, (-1, 4)).T
