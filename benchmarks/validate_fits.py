@@ -1,4 +1,6 @@
-"""The figures of docs/validation.md: `python benchmarks/validate_fits.py [emulator] [evidence] [fisher] [split]`.
+"""The figures of docs/validation.md: `python benchmarks/validate_fits.py [CHECK ...]`.
+
+The checks are the functions below.
 
 `emulator` takes about 300 CAMB calls, `fisher` 15, and `evidence` some minutes of nautilus for each row.
 """
@@ -77,6 +79,26 @@ def fisher() -> None:
         print(f"| {name} | {sd:.3g} | {error:.3g} | {sd / error:.3f} |")
 
 
+def published() -> None:
+    lensing, sdss, act = ["planck-2018-lensing"], ["6dfgs", "mgs", "boss-dr12"], ["act-planck-lensing", "desi-dr2"]
+    cases = [
+        (["planck-2018-tt"], "mnu", "< 0.537"),
+        (PLANCK, "mnu", "< 0.257"),
+        (PLANCK + lensing, "mnu", "< 0.241"),
+        (PLANCK + lensing + sdss, "mnu", "< 0.120"),
+        (PLANCK + act, "mnu", "< 0.0691"),
+        (PLANCK, "nnu", "2.92 ± 0.19"),
+        (PLANCK + lensing + sdss, "nnu", "2.99 ± 0.17"),
+        (PLANCK + act, "w wa", "−0.42 ± 0.21, −1.75 ± 0.58"),
+    ]
+    print("| data | parameter | published | ours |\n|---|---|---|---|")
+    for data, names, theirs in cases:
+        found = nuodds.fit(data, free=names.split(), fix={} if names == "mnu" else {"mnu": 0.06}).parameters
+        ours = [f"{found[name].mean:.2f} ± {found[name].sd:.2f}" for name in names.split()]
+        ours = [f"< {found['mnu'].upper_limit:.3g}"] if names == "mnu" else ours
+        print(f"| {', '.join(data)} | {names} | {theirs} | {', '.join(ours)} |")
+
+
 def split() -> None:
     """The factor by which the data multiply the odds, with three masses and through L(Σ) for equal ones."""
     options = {"prior": "flat-lightest", "effective_samples": 200_000}
@@ -93,6 +115,6 @@ def split() -> None:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (emulator, evidence, fisher, split)}
+    checks = {check.__name__: check for check in (emulator, evidence, fisher, published, split)}
     for name in sys.argv[1:] or checks:
         checks[name]()
