@@ -2,19 +2,20 @@
 
 import shlex
 import tempfile
-from functools import partial
+from contextlib import redirect_stdout, suppress
 from importlib import import_module
-from inspect import signature
+from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from fit_peers import camb_call
 from measure import process, seconds
-from typer import Typer
-from typer.main import get_command
 
+from nuodds.cli import main
 from nuodds.cosmology.background import solve_background
 from nuodds.cosmology.parameters import default_point
+from nuodds.progress import silent
 
 EVERY_LAB = "--lab katrin-2025 --lab kamland-zen-2024 --lab exo-200 --lab germanium-2025 --lab cuore-2025"
 THIRTEEN = "--data planck-2018 --data desi-dr2 --data union3" + "".join(
@@ -81,15 +82,18 @@ def write_inputs(folder: Path) -> None:
     (folder / "many.ranges").write_text("mnu 0 5\n" + "".join(f"p{i} -9 9\n" for i in range(9)))
 
 
-def api_call(words: list[str]):
-    """The call that a command makes, without its parsing and printing; None if it draws."""
-    if "--plot" in words:
-        return None
-    command, app = import_module(f"nuodds.cli.{words[0].replace('-', '_')}").command, Typer()
-    app.command()(command)
-    parsed = get_command(app).make_context(words[0], words[1:]).params
-    compute = command.__wrapped__
-    return partial(compute, **{name: parsed[name] for name in signature(compute).parameters})
+def api_seconds(words: list[str]) -> float:
+    """Of the API's function alone, with the arguments that the command gives it."""
+    name = {"list": "list_inputs"}.get(words[0], words[0].replace("-", "_"))
+    module = import_module(f"nuodds.cli.{words[0].replace('-', '_')}")
+    function = getattr(module, name)
+    with patch.object(module, name, wraps=function) as spy, redirect_stdout(StringIO()), suppress(SystemExit):
+        main(words)
+    return seconds(lambda: function(*spy.call_args.args, **spy.call_args.kwargs | _quiet(spy.call_args.kwargs)), 2)
+
+
+def _quiet(options: dict) -> dict:
+    return {"progress": silent} if "progress" in options else {}
 
 
 def run(chosen: tuple[str, ...] = ()) -> list[dict]:
@@ -102,12 +106,11 @@ def run(chosen: tuple[str, ...] = ()) -> list[dict]:
                 continue
             words = shlex.split(command.format(folder=folder))
             whole, megabytes = process("-m", "nuodds", *words, repeats=2)
-            call = api_call(words)
             rows.append(
                 {
                     "feature": label,
                     "command (s)": whole,
-                    "API (s)": seconds(call, 2) if call else "",
+                    "API (s)": "" if "--plot" in words else api_seconds(words),
                     "MB": round(megabytes),
                     "peer": f"{peer}, {peers[peer]:.2g} s",
                     "command / peer": whole / peers[peer],

@@ -108,6 +108,9 @@ def sample(
             growth = ((run.curve_error or 0) / wanted_curve_error) ** 2
             if growth <= 1 or size > _MOST_DRAWS_FOR_THE_CURVE * effective_samples:
                 return run
+            if growth > 1.5:
+                # Each weight is unbiased under its own proposal, so old and new draws can be pooled.
+                sampler.refit_conditional(draws, run.even_weights)
             draws += sampler.draw(int(size * _FLAT_SHARE * min(1.3 * growth - 1, 3)), flat_share=1.0)
         sampler.learn(draws)
     raise UntrustedError(_NO_MATCH)
@@ -189,14 +192,16 @@ class _Sampler:
             ln_likelihood = _improved_curve(axis, self.masses.ln_likelihood, draws)
             self.masses = MassProposal(axis, ln_likelihood, reach=1.7 * self.masses.top)
             ln_weights = ln_weights - np.interp(draws.mass, axis.centres, ln_likelihood)
-        weights = tempered(ln_weights, 0.15)
+        self.refit_conditional(draws, tempered(ln_weights, 0.15))
+        return effective_size(normalised(ln_weights)) / len(ln_weights)
+
+    def refit_conditional(self, draws: Draws, weights: Array) -> None:
         kept = np.flatnonzero(weights > 1e-4 / len(weights))
-        kept = kept[:: 1 + len(kept) // 30_000]
+        kept = kept[:: 1 + len(kept) // 12_000]
         sums = self._sums(draws.mass[kept])
         self.conditional = Conditional(
             self.target.space, sums, draws.values[:, kept], weights[kept], self.rng
         )
-        return effective_size(normalised(ln_weights)) / len(weights)
 
     def conclude(self, draws: Draws) -> Run:
         weights = normalised(draws.ln_weights)
