@@ -89,7 +89,9 @@ def api_seconds(words: list[str]) -> float:
     function = getattr(module, name)
     with patch.object(module, name, wraps=function) as spy, redirect_stdout(StringIO()), suppress(SystemExit):
         main(words)
-    return seconds(lambda: function(*spy.call_args.args, **spy.call_args.kwargs | _quiet(spy.call_args.kwargs)), 2)
+    return seconds(
+        lambda: function(*spy.call_args.args, **spy.call_args.kwargs | _quiet(spy.call_args.kwargs)), 2
+    )
 
 
 def _quiet(options: dict) -> dict:

@@ -80,7 +80,11 @@ def fisher() -> None:
 
 
 def published() -> None:
-    lensing, sdss, act = ["planck-2018-lensing"], ["6dfgs", "mgs", "boss-dr12"], ["act-planck-lensing", "desi-dr2"]
+    lensing, sdss, act = (
+        ["planck-2018-lensing"],
+        ["6dfgs", "mgs", "boss-dr12"],
+        ["act-planck-lensing", "desi-dr2"],
+    )
     cases = [
         (["planck-2018-tt"], "mnu", "< 0.537"),
         (PLANCK, "mnu", "< 0.257"),

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from nuodds.errors import NuoddsError
-from nuodds.ordering.bayes_factor import prior_odds
+from nuodds.ordering.bayes_factor import evidences, prior_odds
 from nuodds.ordering.coverage import Continued
 from nuodds.ordering.gauss import even_edges, ln_sum, trapezoid_weights
 from nuodds.ordering.hierarchical import HierarchicalPrior
@@ -43,12 +43,16 @@ class Scan(Record, frozen=True, kw_only=True):
 def scan(model: Model, name: str, curves: dict[Ordering, Continued]) -> Scan:
     prior = model.priors[name]
     points: dict[str, list[tuple[float, float]]] = {}
-    for bound, value, varied in _variations(model, name):
+    # Where L(Σ) allows only a bound on the odds, moving the prior does not turn it into a number.
+    quotable = prior_odds(model, name, curves).bound is None
+    for bound, value, varied in _variations(model, name) if quotable else ():
         # A range that no longer holds the posterior, or that a table does not cover, has no odds to show.
         with suppress(NuoddsError):
-            odds = prior_odds(model if varied == prior else model.with_prior(name, varied), name, curves)
-            if odds.ln_bayes_factor is not None:
-                points.setdefault(bound, []).append((value, odds.ln_bayes_factor))
+            normal, inverted = evidences(
+                model if varied == prior else model.with_prior(name, varied), name, curves
+            )
+            ln_odds = normal.full.ln - inverted.full.ln + model.oscillation.delta_chi2 / 2
+            points.setdefault(bound, []).append((value, ln_odds))
     return Scan(
         bounds={bound: curve(*np.array(pairs).T) for bound, pairs in points.items()},
         plane=_plane(model, name, prior, curves) if isinstance(prior, HierarchicalPrior) else None,
