@@ -165,9 +165,11 @@ def test_every_seed_finds_the_heavy_arm_of_the_sterile_posterior():
     assert np.ptp([result.ln_evidence for result in fits]) < 0.06
 
 
-def test_the_mass_can_be_the_only_free_parameter():
+def test_with_only_the_mass_free_the_profile_is_the_curve():
     result = nuodds.fit(DESI, fix=[*EVERYTHING[:-1], "A_planck=1"], profile=True, **QUICK)
-    assert result.profile.parabola.centre == pytest.approx(result.parameters["mnu"].mean, abs=0.01)
+    sums, rise = np.array(result.profile.delta_chi2.x), result.profile.delta_chi2.y
+    ln_likelihood = result.mass_likelihood.shape.ln(sums)
+    assert rise == pytest.approx(2 * (ln_likelihood.max() - ln_likelihood), abs=0.02)
 
 
 def test_a_fixed_ordering_keeps_above_its_floor():

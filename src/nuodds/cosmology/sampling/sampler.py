@@ -30,9 +30,9 @@ _FLAT_SHARE = 0.25
 _FLAT_SHARE_TO_ADAPT = 0.5
 _MOST_DRAWS_FOR_THE_CURVE = 10
 _NO_MATCH = (
-    "The sampler could not match this posterior: a few samples keep most of the weight. It may have several peaks, "
-    "or be far thinner than any measurement. Narrow a prior with --range, fix a parameter, or run Cobaya on the "
-    "emulator."
+    "The sampler could not match this posterior: a few samples keep most of the weight. It may have several "
+    "peaks, lie where the prior is zero, or be far thinner than any measurement. Check the fixed values, narrow "
+    "a prior with --range, or run Cobaya on the emulator."
 )
 
 
@@ -181,12 +181,8 @@ class _Sampler:
     def learn(self, draws: Draws) -> float:
         """Refit the proposal; return how efficient the old one was at fixed mass."""
         ln_weights = draws.ln_conditional_weights
-        if np.isfinite(ln_weights).sum() >= 100 and ln_weights.max() - np.sort(ln_weights)[-100] > _HOPELESS:
+        if not np.sort(ln_weights)[-100] > ln_weights.max() - _HOPELESS:
             raise UntrustedError(_NO_MATCH)
-        if np.isfinite(ln_weights).sum() < 100:
-            raise UntrustedError(
-                "Almost no part of the prior is allowed. Check the fixed values and the ranges."
-            )
         if self.masses:
             axis = self.masses.axis
             ln_likelihood = _improved_curve(axis, self.masses.ln_likelihood, draws)
