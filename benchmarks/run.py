@@ -1,6 +1,7 @@
 """Every speed and memory benchmark, as Markdown: `python benchmarks/run.py [--quick] [SUITE ...]`.
 
 `--quick` leaves out the peers that take minutes: nautilus, Cobaya's MCMC, the 1 GB chain and the evidence study.
+A ratio is ours over the peer's, except in the `chains` suites, which give the peer's over ours.
 """
 
 import sys

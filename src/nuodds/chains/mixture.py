@@ -118,9 +118,15 @@ class Mixture:
             )
         grid = np.unique(np.concatenate([x for x, _ in own.values()]))
         grid = grid[np.linspace(0, len(grid) - 1, min(len(grid), 3 * _DRAWN_BINS)).astype(int)]
-        total = np.sum(
-            [self._probabilities[i] * np.interp(grid, *own[i], left=0, right=0) for i in own], axis=0
-        )
+        total = np.zeros(len(grid))
+        for i, (x, y) in own.items():
+            # Models that share a wall start a hair apart, which must not show as a drop to zero.
+            step = x[1] - x[0]
+            total += (
+                self._probabilities[i]
+                * np.interp(grid, x, y)
+                * ((grid > x[0] - step) & (grid < x[-1] + step))
+            )
         return curve(grid, total), {i: curve(*own[i]) for i in own}
 
     def _quantiles(self, below: Array, levels: Array) -> Array:
