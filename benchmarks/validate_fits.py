@@ -114,7 +114,7 @@ def split() -> None:
     print("| data | three masses | through L(Σ) | ratio |\n|---|---|---|---|")
     for label, fitted in cases.items():
         exact = np.exp(fitted(masses="either", **options).ordering.ln_cosmology_factor)
-        equal = fitted(**options).odds.priors["flat-lightest"].factors.cosmology
+        equal = fitted(masses="degenerate", **options).odds.priors["flat-lightest"].factors.cosmology
         print(f"| {label} | {exact:.3f} | {equal:.3f} | {exact / equal:.3f} |")
 
 

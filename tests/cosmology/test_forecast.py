@@ -32,6 +32,16 @@ def test_a_forecast_recovers_its_fiducial_with_the_errors_of_a_fisher_matrix():
         assert result.parameters[name].mean == pytest.approx(truth[name], abs=0.2 * error)
 
 
+def test_the_default_odds_are_those_of_three_distinct_masses():
+    default, either, equal = (
+        nuodds.forecast(**QUICK, **more) for more in ({}, {"masses": "either"}, {"masses": "degenerate"})
+    )
+    found, biased = (one.odds.priors["flat-lightest"].ln_factors.cosmology for one in (default, equal))
+    assert found == pytest.approx(either.ordering.ln_cosmology_factor, abs=0.06)
+    assert found > biased + 0.15
+    assert default.parameters == equal.parameters
+
+
 def test_only_a_light_normal_spectrum_lets_cosmology_decide():
     scan = nuodds.forecast(scan=True, **QUICK).expected_odds
     assert scan.normal.y[0] > 1.5

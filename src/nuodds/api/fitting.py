@@ -95,9 +95,12 @@ class Fitting:
         prior = (several(self.options.get("prior")) or [DEFAULT_PRIOR])[0]
         return odds(cosmology=cosmology, **self.spectrum_options | {"prior": prior})
 
-    def result_fields(self, command: str, progress: Progress) -> tuple[dict[str, Any], Inference]:
+    def result_fields(
+        self, command: str, progress: Progress, cosmology: MassLikelihood | None = None
+    ) -> tuple[dict[str, Any], Inference]:
+        """`cosmology` is the L(Σ) to take the odds from, if not this fit's own."""
         inference = self.infer(progress)
-        samples, cosmology = inference.samples, self.mass_likelihood(inference)
+        samples, cosmology = inference.samples, cosmology or self.mass_likelihood(inference)
         shown = {name: values for name, values in samples.columns.items() if name not in ("ordering", "chi2")}
         # A derived parameter is constant if all that it depends on is fixed.
         constant = {

@@ -18,6 +18,7 @@ from nuodds.cosmology.observations import Observations
 from nuodds.cosmology.parameters import Point, numbers
 from nuodds.cosmology.surveys import select_surveys
 from nuodds.errors import InputError
+from nuodds.mass_likelihood import MassLikelihood
 from nuodds.options import several
 from nuodds.ordering.model import build_model
 from nuodds.progress import Progress, silent
@@ -45,7 +46,7 @@ def forecast(*, progress: Progress = silent, **options: Unpack[ForecastOptions])
         fitting = Fitting(mock_observations(chosen, predictor), predictor, chosen)
         if chosen.get("scan") and "mnu" not in fitting.model.priors:
             raise InputError("A scan of the odds needs Σ free. Drop --scan or --fix mnu.")
-        fields, inference = fitting.result_fields("forecast", progress)
+        fields, inference = fitting.result_fields("forecast", progress, _three_mass_curves(fitting, progress))
         scan = _expected_odds(fitting, progress) if chosen.get("scan") else None
     result = ForecastResult(**fields, fiducial=numbers(truth), expected_odds=scan)
     fitting.finish(result, inference)
@@ -72,6 +73,26 @@ def _truth(options: Mapping[str, Any]) -> Point:
     return fiducial_point(total, ordering, oscillation, changes | assignments(options, "fiducial"))
 
 
+def _three_mass_curves(fitting: Fitting, progress: Progress) -> MassLikelihood | None:
+    """L(Σ) in each ordering, unless the user chose the masses or there is no true ordering.
+
+    A future survey can tell three equal masses from the true spectrum, so their curve would bias the odds.
+    """
+    options = fitting.options
+    if "masses" in options or "mnu" not in fitting.model.priors or "m1" not in _truth(options):
+        return None
+    # The curves depend on no prior of the masses.
+    three = {
+        key: value for key, value in options.items() if key not in (*ModelOptions.__annotations__, "output")
+    }
+    for key in ("range", "gaussian_prior"):
+        three[key] = {name: pair for name, pair in assignments(options, key).items() if name != "mnu"}
+    three |= {"masses": "either", "oscillation": fitting.oscillation}
+    three["effective_samples"] = max(fitting.effective_samples // 2, 500)
+    ordered = Fitting(fitting.observations, fitting.predictor, three)
+    return ordered.mass_likelihood(ordered.infer(progress))
+
+
 def _expected_odds(fitting: Fitting, progress: Progress) -> ExpectedOdds:
     kept = {key: value for key, value in fitting.options.items() if key != "output"}
     lines = {}
@@ -84,7 +105,7 @@ def _expected_odds(fitting: Fitting, progress: Progress) -> ExpectedOdds:
             options = kept | {"fiducial_sum": total, "fiducial_ordering": ordering}
             options["effective_samples"] = _SCAN_EFFECTIVE_SAMPLES
             one = Fitting(mock_observations(options, fitting.predictor), fitting.predictor, options)
-            cosmology = one.mass_likelihood(one.infer(silent))
+            cosmology = _three_mass_curves(one, silent) or one.mass_likelihood(one.infer(silent))
             assert cosmology is not None
             ((prior, found),) = one.odds_under_one_prior(cosmology).priors.items()
             ln_factors.append(found.ln_factors.cosmology)
